@@ -1,0 +1,98 @@
+"""The agent: a world model, a bonus, and the search that plans with both."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cdwm._tree import Array
+from cdwm.bonus import AgencyBonus, Bonus, ConstantBonus
+from cdwm.config import Config
+from cdwm.dynamics import Dynamics
+from cdwm.errors import InputError
+from cdwm.model import Task, WorldModel
+from cdwm.search import MCTS, Plan, Root, Step
+
+
+class Agent(nn.Module):
+    """Chooses actions by Algorithm 2. Pass `dynamics` or `bonus` to swap in your own."""
+
+    def __init__(
+        self,
+        task: Task,
+        config: Config | None = None,
+        *,
+        dynamics: Dynamics | None = None,
+        bonus: Bonus | None = None,
+    ) -> None:
+        super().__init__()
+        self.task = task
+        self.config = config = config or Config()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(config.seed)
+            self.model = WorldModel(task, config, dynamics)
+            self.bonus = _build_bonus(config) if bonus is None else bonus
+        self.rng = np.random.default_rng([config.seed, 1])
+        self.eval()  # batch norm must use its running statistics; the learner trains a copy
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @torch.no_grad()
+    def encode(self, observations: Array | Tensor) -> Tensor:
+        """Observations `[batch, ...]` to latent states `[batch, latent]`."""
+        if tuple(observations.shape[1:]) != self.task.observation_shape:
+            raise InputError(
+                f"Expected a batch of observations of shape {self.task.observation_shape}, not "
+                f"an array of shape {tuple(observations.shape)}. For one, pass observation[None]."
+            )
+        return self.model.encoder(torch.as_tensor(observations, device=self.device))
+
+    @torch.no_grad()
+    def imagine(self, state: Tensor, action: Tensor) -> Step:
+        """One step of `do(action)` in the model (Algorithm 2, lines 7 to 13)."""
+        if self.bonus is None:
+            next_state, bonus = self.model.dynamics(state, action), state.new_zeros(len(state))
+        else:
+            drift, effect = self.model.dynamics.split(state, action)
+            next_state = state + drift + effect
+            bonus = self.config.bonus_weight * self.bonus(state, effect)
+        reward, goes_on = self.model.outcome(next_state)
+        logits, value = self.model.predict(next_state)
+        return Step(next_state, logits, value, reward, self.config.discount * goes_on, bonus)
+
+    @torch.no_grad()
+    def plan(
+        self,
+        state: Tensor,
+        *,
+        explore: bool = False,
+        simulations: int | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Plan:
+        """Search from latent states `[batch, latent]`."""
+        config = self.config
+        search = MCTS(
+            config.simulations if simulations is None else simulations,
+            config.search,
+            config.considered_actions,
+            config.min_value_range,
+        )
+        return search(Root(state, *self.model.predict(state)), self.imagine, rng or self.rng, explore)
+
+    def act(
+        self, observations: Array, *, explore: bool = False, rng: np.random.Generator | None = None
+    ) -> Array:
+        """Observations `[batch, ...]` to actions `[batch]`."""
+        rng = rng or self.rng
+        actions = self.plan(self.encode(observations), explore=explore, rng=rng).action
+        if explore:
+            at_random = rng.random(len(actions)) < self.config.epsilon
+            actions[at_random] = rng.integers(self.task.num_actions, size=at_random.sum())
+        return actions
+
+
+def _build_bonus(config: Config) -> Bonus | None:
+    if config.bonus == "agency":
+        return AgencyBonus(config.latent_size, config.bonus_hash_bits)
+    return ConstantBonus() if config.bonus == "constant" else None

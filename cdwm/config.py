@@ -1,0 +1,238 @@
+"""Every setting of a run, in one validated dataclass. Each field is also a command-line flag."""
+
+import math
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, TypeVar
+
+from cdwm.errors import InputError, did_you_mean
+
+T = TypeVar("T")
+ANCHORS = ("hard", "penalty", "ridge", "centred", "none")
+
+
+def _setting(default: T, doc: str, low: float = 0, high: float = math.inf) -> T:
+    return field(default=default, metadata={"doc": doc, "low": low, "high": high})
+
+
+def _choice(default: str, doc: str, *choices: str) -> str:
+    return field(default=default, metadata={"doc": doc, "choices": choices})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The defaults are the `laptop` preset; `Config.from_preset` gives the others."""
+
+    # The run (Algorithm 1)
+    steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
+    seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
+    device: str = _setting("auto", "auto, cpu, cuda, cuda:N or mps; auto takes CUDA if present")
+    threads: int = _setting(1, "CPU threads for torch", 1, 1024)
+    num_envs: int = _setting(8, "environments played side by side", 1, 1024)
+    warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
+    updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
+    epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
+    eval_episodes: int = _setting(20, "whole episodes played with the final weights", 1)
+    log_every: int = _setting(2_000, "agent steps between rows of metrics.csv", 1)
+
+    # Observations
+    image_size: int = _setting(64, "side of the square that images are resized to", 16, 256)
+    greyscale: bool = _setting(True, "drop colour from images")
+    frame_stack: int = _setting(4, "frames in an image observation", 1, 16)
+    frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
+    noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
+
+    # The model
+    channels: tuple[int, ...] = _setting((16, 32, 48), "width of each convolution", 1)
+    first_stride: int = _setting(4, "stride of the first convolution; the others have 2", 1, 4)
+    latent_size: int = _setting(128, "dimensions of the latent state", 2)
+    hidden_size: int = _setting(192, "width of the dynamics and of the vector encoder", 1)
+    head_size: int = _setting(192, "width of the policy, value and reward heads", 1)
+    head_layers: int = _setting(1, "hidden layers in each of those heads", 1)
+    env_gru: bool = _setting(False, "start f_env with Table 3's GRU cell")
+    value_bins: int = _setting(51, "two-hot bins for value and reward; 1 regresses a scalar", 1)
+    value_limit: float = _setting(100.0, "largest value or reward that the bins can hold", 1)
+    dynamics: str = _choice(
+        "dual", "Eq. 3, or an ablation of it", "dual", "monolithic", "no_env", "no_agent"
+    )
+    anchor: str = _choice("hard", "what fixes the split between the paths (Appendix F)", *ANCHORS)
+    anchor_weight: float = _setting(1.0, "weight of the penalty and ridge anchors")
+
+    # The agency bonus (Eq. 4)
+    bonus: str = _choice(
+        "agency", "what search adds at a new leaf; constant is 0.5", "agency", "constant", "off"
+    )
+    bonus_weight: float = _setting(0.01, "lambda_agency in Algorithm 2")
+    bonus_hash_bits: int = _setting(6, "states are similar if these hash bits agree", 0, 16)
+
+    # Search (Algorithm 2)
+    search: str = _choice("gumbel", "the rule that picks actions in the tree", "gumbel", "puct")
+    simulations: int = _setting(16, "simulations per action played", 1)
+    reanalyse_simulations: int = _setting(8, "simulations per reanalysed state", 1)
+    considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
+    min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12)
+    discount: float = _setting(0.97, "gamma, per agent step", 0, 1)
+
+    # Replay and targets
+    replay_capacity: int = _setting(100_000, "agent steps kept", 1)
+    pool_size: int = _setting(8_192, "replayed states reanalysed at a time", 1)
+    segment_length: int = _setting(32, "consecutive states in each piece of the pool", 2)
+    reanalyse_every: int = _setting(128, "updates between one pool and the next", 1)
+    td_steps: int = _setting(10, "n of the n-step value target", 1)
+    td_lambda: float = _setting(0.8, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
+    td_correction: float = _setting(0.0, "share of each old action's regret given back", 0, 1)
+    priority_exponent: float = _setting(0.5, "replay by value error to this power; 0 is uniform")
+    importance_exponent: float = _setting(0.5, "how far loss weights undo the priorities", 0, 1)
+    max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
+
+    # The loss (Eq. 5) and the optimiser
+    batch_size: int = _setting(64, "unrolls per update", 2)
+    unroll_steps: int = _setting(5, "K, the steps unrolled through the dynamics", 1)
+    unroll_gradient: float = _setting(0.7, "share of the gradient that passes back a step", 0, 1)
+    policy_weight: float = _setting(0.5, "weight of the policy loss")
+    value_weight: float = _setting(2.0, "lambda_v")
+    reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
+    latent_weight: float = _setting(2.0, "lambda_d")
+    latent_loss: str = _choice(
+        "relative", "squared error, plain or over the targets' variance", "relative", "squared"
+    )
+    spread_weight: float = _setting(0.5, "penalty on the squared cosine between a batch's latents")
+    motion_weight: float = _setting(50.0, "weight of predicting which parts of an image change")
+    entropy_weight: float = _setting(0.02, "reward for the policy head's entropy")
+    learning_rate: float = _setting(1e-3, "AdamW's rate for the world model", 1e-12, 1)
+    head_learning_rate: float = _setting(1e-3, "its rate for the policy and value heads", 1e-12, 1)
+    final_rate_share: float = _setting(0.1, "both rates fall to this share of their start", 0, 1)
+    weight_decay: float = _setting(0.1, "AdamW's decay, on weight matrices")
+    max_gradient_norm: float = _setting(5.0, "gradients are clipped to this norm", 1e-12)
+    target_rate: float = _setting(0.02, "how fast the agent's weights follow the learner's", 1e-6, 1)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.channels, list):  # as JSON and TOML give it
+            object.__setattr__(self, "channels", tuple(self.channels))
+        for setting in fields(self):
+            _check(setting, getattr(self, setting.name))
+        if self.segment_length <= self.unroll_steps:
+            raise InputError(f"segment_length must exceed unroll_steps ({self.unroll_steps}).")
+        if self.pool_size < self.segment_length:
+            raise InputError(f"pool_size must be at least segment_length ({self.segment_length}).")
+        if self.replay_capacity < self.num_envs * self.segment_length:
+            least = self.num_envs * self.segment_length
+            raise InputError(f"replay_capacity must be at least num_envs * segment_length ({least}).")
+        if self.image_size < self.first_stride * 2 ** (len(self.channels) - 1):
+            raise InputError(
+                f"image_size {self.image_size} is too small for {len(self.channels)} convolutions. "
+                "Raise it, or give fewer channels."
+            )
+
+    @classmethod
+    def from_preset(cls, preset: str = "laptop", **overrides: Any) -> "Config":
+        """A preset's settings, with any field overridden by name."""
+        if preset not in PRESETS:
+            raise InputError(
+                f"Unknown preset {preset!r}.{did_you_mean(preset, PRESETS)} "
+                f"The presets are {', '.join(PRESETS)}."
+            )
+        names = [setting.name for setting in fields(cls)]
+        for name in overrides:
+            if name not in names:
+                raise InputError(f"Unknown setting {name!r}.{did_you_mean(name, names)}")
+        return cls(**PRESETS[preset] | overrides)
+
+
+def _check(setting: Field[Any], value: Any) -> None:
+    """Refuse a value of the wrong type or outside the field's range."""
+    name, rules, kind = setting.name, setting.metadata, type(setting.default)
+    allowed = (int, float) if kind is float else kind
+    if not isinstance(value, allowed) or isinstance(value, bool) != (kind is bool):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
+    if "choices" in rules and value not in rules["choices"]:
+        raise InputError(
+            f"{name} must be one of {', '.join(rules['choices'])}, not {value!r}."
+            + did_you_mean(str(value), rules["choices"])
+        )
+    if isinstance(value, tuple):
+        if not value or not all(type(item) is int and item >= rules["low"] for item in value):
+            raise InputError(f"{name} must be one or more positive whole numbers, not {value!r}.")
+    elif isinstance(value, int | float):
+        low, high = rules["low"], rules["high"]
+        if not low <= value <= high or value == math.inf:
+            span = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+            raise InputError(f"{name} must be {span}, not {value}.")
+
+
+_FULL_SIZE: dict[str, Any] = dict(
+    channels=(32, 64, 128, 256),
+    first_stride=2,
+    greyscale=False,
+    latent_size=512,
+    hidden_size=512,
+    head_size=512,
+    head_layers=2,
+    env_gru=True,
+    batch_size=128,
+    updates_per_step=1.0,
+)
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "gpu": _FULL_SIZE
+    | dict(
+        batch_size=256,
+        pool_size=16_384,
+        reanalyse_every=64,
+        reanalyse_simulations=16,
+        learning_rate=5e-4,
+        head_learning_rate=5e-4,
+    ),
+    # Tables 2 to 5, with every addition of ours switched off.
+    "paper": _FULL_SIZE
+    | dict(
+        frame_differences=False,
+        value_bins=1,
+        anchor="none",
+        bonus_weight=0.05,
+        search="puct",
+        simulations=50,
+        reanalyse_simulations=50,
+        discount=0.997,
+        epsilon=0.0,
+        td_steps=5,
+        td_lambda=1.0,
+        td_correction=0.0,
+        priority_exponent=0.0,
+        max_shift=0,
+        unroll_gradient=1.0,
+        policy_weight=1.0,
+        value_weight=0.25,
+        reward_weight=1.0,
+        latent_weight=2.0,
+        latent_loss="squared",
+        spread_weight=0.0,
+        motion_weight=0.0,
+        entropy_weight=0.0,
+        learning_rate=3e-4,
+        head_learning_rate=3e-5,
+        final_rate_share=1.0,
+        weight_decay=0.01,
+        max_gradient_norm=1.0,
+        target_rate=1.0,
+    ),
+    "tiny": dict(
+        steps=4_000,
+        warmup_steps=400,
+        updates_per_step=0.25,
+        log_every=400,
+        image_size=32,
+        channels=(16, 32),
+        latent_size=32,
+        hidden_size=64,
+        head_size=64,
+        simulations=8,
+        pool_size=1_024,
+        segment_length=16,
+        reanalyse_every=25,
+        max_shift=0,
+        learning_rate=3e-3,
+        head_learning_rate=3e-3,
+        target_rate=0.1,
+    ),
+}

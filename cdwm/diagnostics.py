@@ -1,0 +1,39 @@
+"""Early signs of whether a run is learning. On Atari the score itself says little for long."""
+
+import torch
+from torch import Tensor
+
+from cdwm.agent import Agent
+from cdwm.reanalyse import Pool
+
+
+def effective_rank(states: Tensor) -> float:
+    """How many directions `[batch, latent]` really varies in; 0 if it does not vary.
+
+    It is the exponential of the entropy of the variance's shares among principal components.
+    """
+    states = states.cpu().double()
+    variances = torch.linalg.svdvals(states - states.mean(0)).square() / len(states)
+    if variances.sum() <= 1e-8 * states.square().mean():
+        return 0.0
+    return float(torch.special.entr(variances / variances.sum()).sum().exp())
+
+
+@torch.no_grad()
+def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
+    """Measurements of the agent on a pool's real transitions."""
+    state, action, reward = pool.latent[pool.acted], pool.action[pool.acted], pool.reward[pool.acted]
+    step = agent.imagine(state, action)
+    drift, effect = agent.model.dynamics.split(state, action)
+    rewarded = reward != 0
+    signs = {
+        "latent_rank": effective_rank(state),
+        "reward_recall": (step.reward[rewarded] / reward[rewarded] > 0.5).float().mean(),
+        "value_mean": pool.value[pool.acted].mean(),
+        "value_error": pool.value_error.mean(),
+        "search_entropy": torch.special.entr(pool.policy[pool.acted]).sum(-1).mean(),
+        "drift_norm": drift.norm(dim=-1).mean(),
+        "effect_norm": effect.norm(dim=-1).mean(),
+        "bonus_mean": 0.0 if agent.bonus is None else agent.bonus(state, effect).mean(),
+    }
+    return {name: float(value) for name, value in signs.items()}  # type: ignore[arg-type]

@@ -1,0 +1,90 @@
+"""From a name to an environment that the agent can play: Atari, MiniGrid or any Gymnasium id."""
+
+import importlib
+from typing import Any
+
+import gymnasium as gym
+
+from cdwm.config import Config
+from cdwm.envs import atari, grid, wrappers
+from cdwm.errors import InputError, did_you_mean
+from cdwm.model import Task
+
+Env = gym.Env[Any, Any]
+_DEFAULT_TIME_LIMIT = atari.MAX_EVALUATION_STEPS  # so that an evaluation always ends
+
+
+def standard_name(name: str) -> str:
+    """`Pong` for `pong` or `ALE/Pong-v5`. Other Gymnasium ids stay as they are."""
+    if name in gym.registry and "ale_py" not in str(gym.registry[name].entry_point):
+        return name
+    return atari.find_game(name) or name
+
+
+def make_env(
+    name: str, config: Config | None = None, *, training: bool = False, render: bool = False
+) -> Env:
+    """A Gymnasium environment with actions from 0 and image stacks or vectors as observations.
+
+    `training` applies Atari100k's training rules. `render` makes `env.render()` give pictures.
+    """
+    config = config or Config()
+    name = standard_name(name)
+    env: Env
+    if name in atari.ROMS:
+        env = atari.Atari(name, training=training, greyscale=config.greyscale)
+    else:
+        env = _make_gymnasium(name, render)
+    if grid.is_minigrid(env) and isinstance(env.observation_space, gym.spaces.Dict):
+        return grid.OneHotView(env)
+    if wrappers.is_image(env.observation_space):
+        return wrappers.StackedImages(env, config.image_size, config.frame_stack, config.greyscale)
+    if not env.observation_space.is_np_flattenable:
+        raise InputError(f"{name} gives {env.observation_space}; cdwm needs images or vectors.")
+    return wrappers.Vectors(env)
+
+
+def describe(env: Env, config: Config | None = None) -> Task:
+    """The `Task` of an environment from `make_env`.
+
+    An environment names its no-op in `metadata["noop_action"]`; `config.noop` overrides that.
+    """
+    assert isinstance(env.action_space, gym.spaces.Discrete) and env.observation_space.shape
+    actions = int(env.action_space.n)
+    noop = config.noop if config and config.noop >= 0 else env.metadata.get("noop_action")
+    if noop is not None and noop not in range(actions):
+        raise InputError(f"noop must be one of the actions 0 to {actions - 1}, not {noop}.")
+    frames = env.frames if isinstance(env, wrappers.StackedImages) else 1
+    return Task(env.observation_space.shape, actions, None if noop is None else int(noop), frames)
+
+
+def _make_gymnasium(name: str, render: bool) -> Env:
+    module, _, env_id = name.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except (ImportError, TypeError) as error:
+            raise InputError(f"Cannot import {module!r} for {name}: {error}.") from error
+    if env_id not in gym.registry:
+        importlib.import_module("minigrid")  # registers its ids; slow, so only when needed
+    if env_id not in gym.registry:
+        others = [key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)]
+        hint = did_you_mean(atari.bare_name(env_id), atari.ROMS, cutoff=0.75)
+        hint = hint or did_you_mean(env_id, [*atari.ROMS, *others])
+        raise InputError(
+            f"Unknown environment {name!r}.{hint} "
+            "Give an Atari game, a Gymnasium id with its version, or module:Id."
+        )
+    options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
+    limit = gym.registry[env_id].max_episode_steps or _DEFAULT_TIME_LIMIT
+    try:
+        env = gym.make(env_id, max_episode_steps=limit, disable_env_checker=True, **options)
+    except (gym.error.Error, ImportError, TypeError) as error:
+        raise InputError(f"Cannot create {name}: {error}") from error
+    if not isinstance(env.action_space, gym.spaces.Discrete):
+        kind = "continuous" if isinstance(env.action_space, gym.spaces.Box) else "composite"
+        raise InputError(
+            f"{name} has {kind} actions, {env.action_space}. "
+            "Tree search needs one Discrete action space; wrap the environment to give it one."
+        )
+    return wrappers.ActionsFromZero(env)

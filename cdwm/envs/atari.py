@@ -1,0 +1,98 @@
+"""Atari games under the Atari100k protocol, straight on the emulator."""
+
+import re
+from typing import Any
+
+import ale_py
+import gymnasium as gym
+import numpy as np
+from ale_py import roms
+
+from cdwm._tree import Array
+
+ATARI100K = (
+    "Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout",
+    "ChopperCommand", "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero",
+    "Jamesbond", "Kangaroo", "Krull", "KungFuMaster", "MsPacman", "Pong", "PrivateEye", "Qbert",
+    "RoadRunner", "Seaquest", "UpNDown",
+)  # fmt: skip
+FRAMES_PER_STEP = 4
+MAX_NOOP_FRAMES = 30
+MAX_TRAINING_STEPS, MAX_EVALUATION_STEPS = 3_000, 27_000
+
+# The emulator aborts the process on these, which have no single-player mode.
+_TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
+ROMS = {
+    rom.title().replace("_", ""): rom for rom in roms.get_all_rom_ids() if rom not in _TWO_PLAYER_ROMS
+}
+
+
+def bare_name(name: str) -> str:
+    """Drop what Gymnasium ids add to a game's name, then punctuation and case."""
+    name = re.sub(r"^(ale_py:)?(ale/)?|(noframeskip|deterministic)?-v\d+$", "", name.lower())
+    return re.sub(r"[^a-z0-9]", "", name)
+
+
+def find_game(name: str) -> str | None:
+    """The standard name for any usual spelling of a game, or None if it is no game."""
+    return {game.lower(): game for game in ROMS}.get(bare_name(name))
+
+
+class Atari(gym.Env[Array, int]):
+    """Full-size screens, the minimal action set, no sticky actions, and whole games.
+
+    Rewards are the game's own. In training, `info` adds what the learner sees instead:
+    `learning_reward` (the sign) and `life_lost`.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "noop_action": 0}  # noqa: RUF012
+
+    def __init__(
+        self,
+        game: str,
+        *,
+        training: bool = False,
+        greyscale: bool = True,
+        max_noop_frames: int = MAX_NOOP_FRAMES,
+    ) -> None:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self.ale = ale_py.ALEInterface()
+        self.ale.setFloat("repeat_action_probability", 0.0)
+        self.ale.setInt("random_seed", 0)
+        self.ale.loadROM(str(roms.get_rom_path(ROMS[game])))
+        self.training, self.max_noop_frames = training, max_noop_frames
+        self.max_steps = MAX_TRAINING_STEPS if training else MAX_EVALUATION_STEPS
+        self.render_mode = "rgb_array"
+        self._actions = self.ale.getMinimalActionSet()
+        self._read_screen: Any = self.ale.getScreenGrayscale if greyscale else self.ale.getScreenRGB
+        self._steps = 0
+        self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
+        self.observation_space = gym.spaces.Box(0, 255, self._read_screen().shape, np.uint8)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.ale.reset_game()
+        self._steps = 0
+        if self.max_noop_frames:  # the emulator is deterministic: this is all the seed changes
+            for _ in range(self.np_random.integers(1, self.max_noop_frames + 1)):
+                self.ale.act(ale_py.Action.NOOP)
+        return self._read_screen(), {}
+
+    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        lives, reward = self.ale.lives(), 0.0
+        for _ in range(FRAMES_PER_STEP - 1):
+            reward += self.ale.act(self._actions[action])
+        screen = self._read_screen()
+        reward += self.ale.act(self._actions[action])
+        np.maximum(screen, self._read_screen(), out=screen)  # some sprites show every other frame
+        self._steps += 1
+        info = {}
+        if self.training:
+            info = {"learning_reward": np.sign(reward), "life_lost": 0 < self.ale.lives() < lives}
+        terminated = self.ale.game_over(with_truncation=False)
+        return screen, reward, terminated, self._steps >= self.max_steps, info
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB()

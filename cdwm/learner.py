@@ -1,0 +1,123 @@
+"""Eq. 5: the unrolled loss, and the optimiser that follows it."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
+
+from cdwm.agent import Agent
+from cdwm.config import Config
+from cdwm.model import WorldModel
+from cdwm.reanalyse import Batch
+
+
+def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str, Tensor]:
+    """The terms of Eq. 5 and our additions to it, by name and before their lambdas."""
+    state = model.encoder(batch.observation)
+    unrolled = [state]
+    for action in batch.action:
+        state = model.dynamics(state, action)
+        unrolled.append(state)
+        state = torch.lerp(state.detach(), state, config.unroll_gradient)  # scales the gradient
+    states = torch.stack(unrolled)  # [K + 1, batch, latent]
+
+    # Each weight folds in priorities, padding, and the mean over steps and batch.
+    start_weight = batch.weight[None] / batch.action.numel()
+    step_weight = batch.happened * start_weight  # [K, batch]
+    seen_weight = torch.cat([start_weight, step_weight])  # [K + 1, batch]
+    live_weight = torch.cat([start_weight, step_weight * ~batch.terminal])
+
+    log_policy = model.policy_head(states).log_softmax(-1)
+    outcome = model.outcome_head(states[1:])
+    latent_error = (states[1:] - batch.latent[1:]).square().sum(-1)
+    if config.latent_loss == "relative":  # then shrinking the latents gains nothing
+        latent_error = latent_error / (batch.latent[0].var(0).sum() + 0.01 * states.shape[-1])
+    going_on = (~batch.terminal).float()
+
+    terms = {
+        "policy": -(batch.policy * log_policy).sum(-1) * live_weight,
+        "value": model.scalars.loss(model.value_head(states), batch.value) * live_weight,
+        "reward": model.scalars.loss(outcome[..., :-1], batch.reward) * step_weight,
+        "ending": binary_loss(outcome[..., -1], going_on, reduction="none") * step_weight,
+        "latent": latent_error * step_weight,
+        "entropy": -(log_policy.exp() * log_policy).sum(-1) * live_weight,
+        "spread": _squared_cosines(unrolled[0]) * batch.weight / len(batch.weight),
+    }
+    if model.motion_head is not None and batch.motion is not None:
+        motion = binary_loss(model.motion_head(states), batch.motion.float(), reduction="none")
+        terms["motion"] = motion.mean(-1) * seen_weight
+    penalty = model.dynamics.penalty(states[:-1].detach().flatten(0, 1), batch.action.flatten())
+    if penalty is not None:
+        terms["anchor"] = penalty * step_weight.flatten()
+    return {name: term.sum() for name, term in terms.items()}
+
+
+def _squared_cosines(states: Tensor) -> Tensor:
+    """Each state's mean squared cosine with the others, `[batch]`: 1 when all have collapsed."""
+    directions = nn.functional.normalize(states, dim=-1)
+    return ((directions @ directions.T).square().sum(-1) - 1) / (len(states) - 1)
+
+
+class Learner:
+    """Trains a copy of the agent's model; the agent's own weights are its running average.
+
+    So the agent is also the target network: it plays, reanalyses and is evaluated.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self.config = config = agent.config
+        self.model = copy.deepcopy(agent.model).train()
+        self.lambdas = {
+            "policy": config.policy_weight,
+            "value": config.value_weight,
+            "reward": config.reward_weight,
+            "ending": config.reward_weight,
+            "latent": config.latent_weight,
+            "entropy": -config.entropy_weight,
+            "spread": config.spread_weight,
+            "motion": config.motion_weight,
+            "anchor": config.anchor_weight,
+        }
+        self.parameters = list(self.model.parameters())
+        self.optimiser = _build_optimiser(self.model, config)
+        self._learned, self._averaged = _float_state(self.model), _float_state(agent.model)
+
+    def update(self, batch: Batch, progress: float = 0.0) -> dict[str, Tensor]:
+        """One gradient step, `progress` of the way through the run. Returns the losses."""
+        config = self.config
+        remaining = (1 + math.cos(math.pi * progress)) / 2
+        share = config.final_rate_share + (1 - config.final_rate_share) * remaining
+        for group in self.optimiser.param_groups:
+            group["lr"] = share * group["initial_lr"]
+
+        losses = unrolled_losses(self.model, batch, config)
+        total = torch.stack([self.lambdas[name] * loss for name, loss in losses.items()]).sum()
+        self.optimiser.zero_grad()
+        total.backward()
+        nn.utils.clip_grad_norm_(self.parameters, config.max_gradient_norm, foreach=True)
+        self.optimiser.step()
+        torch._foreach_lerp_(self._averaged, self._learned, config.target_rate)
+        return {name: loss.detach() for name, loss in losses.items()}
+
+
+def _float_state(model: nn.Module) -> list[Tensor]:
+    """Weights and batch-norm statistics: a target network needs both."""
+    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+
+
+def _build_optimiser(model: WorldModel, config: Config) -> torch.optim.AdamW:
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in model.named_parameters():
+        is_head = name.startswith(("policy_head", "value_head"))
+        rate = config.head_learning_rate if is_head else config.learning_rate
+        decay = config.weight_decay if parameter.ndim > 1 else 0.0
+        groups.setdefault((rate, decay), []).append(parameter)
+    return torch.optim.AdamW(
+        [
+            {"params": parameters, "lr": rate, "initial_lr": rate, "weight_decay": decay}
+            for (rate, decay), parameters in groups.items()
+        ],
+        fused=True,
+    )

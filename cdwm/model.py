@@ -1,0 +1,84 @@
+"""The world model: an encoder, a dynamics and the heads that read a latent state."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from cdwm.config import Config
+from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
+from cdwm.networks import ImageEncoder, VectorEncoder, mlp
+from cdwm.scalars import Regression, TwoHot
+
+MOTION_CELL = 4  # pixels along the side of one cell of the motion map
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that an agent needs to know of an environment."""
+
+    observation_shape: tuple[int, ...]  # (height, width, frames * colours), or (features,)
+    num_actions: int
+    noop: int | None = None
+    frames: int = 1
+
+    @property
+    def has_images(self) -> bool:
+        return len(self.observation_shape) == 3
+
+
+class WorldModel(nn.Module):
+    """h_theta, g_phi and f_psi of Algorithm 1."""
+
+    def __init__(self, task: Task, config: Config, dynamics: Dynamics | None = None) -> None:
+        super().__init__()
+        latent, bins = config.latent_size, config.value_bins
+        head = [config.head_size] * config.head_layers
+        self.encoder = _build_encoder(task, config)
+        self.dynamics = _build_dynamics(task, config) if dynamics is None else dynamics
+        self.scalars = TwoHot(bins, config.value_limit) if bins > 1 else Regression()
+        self.policy_head = mlp(latent, *head, task.num_actions, zero_output=True)
+        self.value_head = mlp(latent, *head, bins, zero_output=True)
+        # Reward and the episode's end belong to a transition, so both are read off its result.
+        self.outcome_head = mlp(latent, *head, bins + 1, zero_output=True)
+        self.motion_head = None
+        if task.has_images and task.frames > 1 and config.motion_weight > 0:
+            height, width, _ = task.observation_shape
+            cells = (height // MOTION_CELL) * (width // MOTION_CELL)
+            self.motion_head = mlp(latent, config.hidden_size, cells)
+
+    def predict(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Policy logits `[batch, actions]` and value `[batch]` (Algorithm 2, line 10)."""
+        return self.policy_head(state), self.scalars.decode(self.value_head(state))
+
+    def outcome(self, next_state: Tensor) -> tuple[Tensor, Tensor]:
+        """The reward for arriving here and the probability that play goes on, both `[batch]`."""
+        output = self.outcome_head(next_state)
+        return self.scalars.decode(output[..., :-1]), output[..., -1].sigmoid()
+
+
+def _build_encoder(task: Task, config: Config) -> nn.Module:
+    if not task.has_images:
+        return VectorEncoder(task.observation_shape[0], config.hidden_size, config.latent_size)
+    return ImageEncoder(
+        task.observation_shape,
+        task.frames,
+        config.channels,
+        config.first_stride,
+        config.latent_size,
+        config.frame_differences,
+    )
+
+
+def _build_dynamics(task: Task, config: Config) -> Dynamics:
+    sizes = config.latent_size, task.num_actions, config.hidden_size
+    if config.dynamics == "monolithic":
+        return MonolithicDynamics(*sizes, noop=task.noop, gru=config.env_gru)
+    lacks_noop = task.noop is None and config.anchor in ("hard", "penalty")
+    return DualPathDynamics(
+        *sizes,
+        anchor="centred" if lacks_noop else config.anchor,
+        noop=task.noop,
+        gru=config.env_gru,
+        use_env=config.dynamics != "no_env",
+        use_agent=config.dynamics != "no_agent",
+    )

@@ -1,0 +1,82 @@
+"""The replay buffer D of Algorithm 1: one ring of steps per environment, each frame kept once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cdwm._tree import Array
+from cdwm.model import Task
+
+
+class Segments(NamedTuple):
+    """Runs of consecutive slots, each field `[segments, length, ...]`."""
+
+    observation: Array
+    action: Array  # taken after seeing the observation
+    reward: Array  # received for that action
+    terminal: Array  # nothing after that action counts: a real ending, not a time limit
+    acted: Array  # false where the next slot is no successor, as at an episode's last observation
+
+
+class Replay:
+    """A slot holds an observation and, once it is taken, the action that followed."""
+
+    def __init__(self, task: Task, capacity: int, num_envs: int) -> None:
+        self.task = task
+        # An episode's last observation takes a slot of its own, hence the spare eighth.
+        self.length = -(-capacity * 9 // (8 * num_envs)) + task.frames
+        slots = num_envs, self.length
+        *image, depth = task.observation_shape
+        self.frame_depth = depth // task.frames
+        dtype = np.uint8 if task.has_images else np.float32
+        self.frame = np.zeros((*slots, *image, self.frame_depth), dtype)
+        self.age = np.zeros(slots, np.int64)  # steps since the episode began
+        self.action = np.zeros(slots, np.int64)
+        self.reward = np.zeros(slots, np.float32)
+        self.terminal = np.zeros(slots, bool)
+        self.acted = np.zeros(slots, bool)
+        self.written = np.zeros(num_envs, np.int64)
+
+    def start(self, env: int, observation: Array) -> None:
+        """Begin an episode."""
+        self._write(env, observation, age=0)
+
+    def add(self, env: int, action: int, reward: float, terminal: bool, observation: Array) -> None:
+        """Record an action, and the reward and observation that it led to."""
+        slot = env, (self.written[env] - 1) % self.length
+        self.action[slot], self.reward[slot] = action, reward
+        self.terminal[slot], self.acted[slot] = terminal, True
+        self._write(env, observation, self.age[slot] + 1)
+
+    def _write(self, env: int, observation: Array, age: int) -> None:
+        slot = env, self.written[env] % self.length
+        self.frame[slot] = observation[..., -self.frame_depth :]
+        self.age[slot], self.acted[slot] = age, False
+        self.written[env] += 1
+
+    def sample(self, rng: np.random.Generator, count: int, length: int, starts: int) -> Segments:
+        """Draw segments so that every step is equally likely among the first `starts` slots.
+
+        For that, a segment may overhang either end of a ring; `acted` is false there.
+        """
+        # Once a ring has wrapped, its oldest slots lack the earlier frames of their stack.
+        wrapped = self.written > self.length
+        oldest = np.where(wrapped, self.written - self.length + self.task.frames - 1, 0)
+        choices = self.written - oldest + starts - 2
+        env = rng.choice(len(choices), count, p=choices / choices.sum())[:, None]
+        wanted = oldest[env] - (starts - 1) + rng.integers(choices[env]) + np.arange(length)
+        time = wanted.clip(oldest[env], self.written[env] - 1)
+        slots = env, time % self.length
+        acted = self.acted[slots] & (time == wanted)
+        acted[:, -1] = False
+        observation = self._stack(env, time)
+        return Segments(observation, self.action[slots], self.reward[slots], self.terminal[slots], acted)
+
+    def _stack(self, env: Array, time: Array) -> Array:
+        """Rebuild stacked observations, repeating an episode's first frame as its env does."""
+        stacks = np.empty((*time.shape, *self.task.observation_shape), self.frame.dtype)
+        steps_back = np.arange(self.task.frames)[::-1, None]
+        for stack, ring, now in zip(stacks, env[:, 0], time, strict=True):
+            past = now - np.minimum(steps_back, self.age[ring, now % self.length])
+            np.concatenate(self.frame[ring, past % self.length], axis=-1, out=stack)
+        return stacks
