@@ -1,0 +1,43 @@
+"""Causally Disentangled World Models. The names below are the public interface."""
+
+from importlib.metadata import PackageNotFoundError, version
+
+from cdwm.agent import Agent
+from cdwm.bonus import AgencyBonus, Bonus
+from cdwm.config import Config
+from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
+from cdwm.envs import describe, make_env
+from cdwm.errors import InputError
+from cdwm.evaluation import Evaluation, evaluate
+from cdwm.model import Task
+from cdwm.runs import Run, load_run
+from cdwm.search import MCTS, Plan, Root, Step
+from cdwm.training import train
+
+try:
+    __version__ = version("cdwm")
+except PackageNotFoundError:  # imported from a checkout that was never installed
+    __version__ = "unknown"
+
+__all__ = [
+    "MCTS",
+    "AgencyBonus",
+    "Agent",
+    "Bonus",
+    "Config",
+    "DualPathDynamics",
+    "Dynamics",
+    "Evaluation",
+    "InputError",
+    "MonolithicDynamics",
+    "Plan",
+    "Root",
+    "Run",
+    "Step",
+    "Task",
+    "describe",
+    "evaluate",
+    "load_run",
+    "make_env",
+    "train",
+]

@@ -1,7 +1,7 @@
 """Every setting of a run, in one validated dataclass. Each field is also a command-line flag."""
 
 import math
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from cdwm.errors import InputError, did_you_mean
@@ -23,9 +23,10 @@ class Config:
     """The defaults are the `laptop` preset; `Config.from_preset` gives the others."""
 
     # The run (Algorithm 1)
+    preset: str = _choice("laptop", "what the other settings start from", "laptop", "gpu", "paper", "tiny")
     steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
     seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
-    device: str = _setting("auto", "auto, cpu, cuda, cuda:N or mps; auto takes CUDA if present")
+    device: str = _setting("auto", "auto, cpu, cuda or cuda:N; auto takes CUDA if present")
     threads: int = _setting(1, "CPU threads for torch", 1, 1024)
     num_envs: int = _setting(8, "environments played side by side", 1, 1024)
     warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
@@ -131,11 +132,17 @@ class Config:
                 f"Unknown preset {preset!r}.{did_you_mean(preset, PRESETS)} "
                 f"The presets are {', '.join(PRESETS)}."
             )
-        names = [setting.name for setting in fields(cls)]
-        for name in overrides:
+        return cls(preset=preset, **PRESETS[preset]).replace(**overrides)
+
+    def replace(self, **changes: Any) -> "Config":
+        """A copy with some fields changed."""
+        names = [setting.name for setting in fields(self)]
+        for name in changes:
             if name not in names:
                 raise InputError(f"Unknown setting {name!r}.{did_you_mean(name, names)}")
-        return cls(**PRESETS[preset] | overrides)
+        if changes.get("preset", self.preset) != self.preset:
+            raise InputError("A config's preset cannot change. Use Config.from_preset.")
+        return replace(self, **changes)
 
 
 def _check(setting: Field[Any], value: Any) -> None:

@@ -6,6 +6,8 @@ from torch import Tensor
 from cdwm.agent import Agent
 from cdwm.reanalyse import Pool
 
+_COLLAPSED_RANK = 2.0
+
 
 def effective_rank(states: Tensor) -> float:
     """How many directions `[batch, latent]` really varies in; 0 if it does not vary.
@@ -37,3 +39,11 @@ def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
         "bonus_mean": 0.0 if agent.bonus is None else agent.bonus(state, effect).mean(),
     }
     return {name: float(value) for name, value in signs.items()}  # type: ignore[arg-type]
+
+
+def has_collapsed(pool: Pool, latent_rank: float) -> bool:
+    """Whether the latent is down to a line or a point though the observations are richer."""
+    if latent_rank >= _COLLAPSED_RANK:
+        return False
+    sample = pool.observation[:: max(1, len(pool.observation) // 256)].flatten(1)
+    return effective_rank(sample) > 2 * latent_rank

@@ -1,6 +1,7 @@
 """From a name to an environment that the agent can play: Atari, MiniGrid or any Gymnasium id."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -11,30 +12,47 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.model import Task
 
 Env = gym.Env[Any, Any]
+EnvSource = str | Callable[[], Env]  # a name, or a function that makes a new environment
 _DEFAULT_TIME_LIMIT = atari.MAX_EVALUATION_STEPS  # so that an evaluation always ends
 
 
-def standard_name(name: str) -> str:
+def standard_name(name: EnvSource) -> str:
     """`Pong` for `pong` or `ALE/Pong-v5`. Other Gymnasium ids stay as they are."""
+    if callable(name):
+        return f"<{getattr(name, '__name__', 'function')}>"
+    if not isinstance(name, str):
+        raise InputError(
+            "Several copies of an environment are played side by side, so give its name, "
+            f"or a function that makes a new one, not {name!r}."
+        )
     if name in gym.registry and "ale_py" not in str(gym.registry[name].entry_point):
         return name
     return atari.find_game(name) or name
 
 
 def make_env(
-    name: str, config: Config | None = None, *, training: bool = False, render: bool = False
+    source: EnvSource, config: Config | None = None, *, training: bool = False, render: bool = False
 ) -> Env:
     """A Gymnasium environment with actions from 0 and image stacks or vectors as observations.
 
     `training` applies Atari100k's training rules. `render` makes `env.render()` give pictures.
     """
     config = config or Config()
-    name = standard_name(name)
+    name = standard_name(source)
     env: Env
     if name in atari.ROMS:
         env = atari.Atari(name, training=training, greyscale=config.greyscale)
     else:
-        env = _make_gymnasium(name, render)
+        env = source() if callable(source) else _make_gymnasium(name, render)
+        if not isinstance(env.action_space, gym.spaces.Discrete):
+            kind = "continuous" if isinstance(env.action_space, gym.spaces.Box) else "composite"
+            raise InputError(
+                f"{name} has {kind} actions, {env.action_space}. Tree search needs one Discrete "
+                "action space; wrap the environment to give it one."
+            )
+        if env.spec is None or env.spec.max_episode_steps is None:
+            env = gym.wrappers.TimeLimit(env, _DEFAULT_TIME_LIMIT)
+        env = wrappers.ActionsFromZero(env)
     if grid.is_minigrid(env) and isinstance(env.observation_space, gym.spaces.Dict):
         return grid.OneHotView(env)
     if wrappers.is_image(env.observation_space):
@@ -59,6 +77,8 @@ def describe(env: Env, config: Config | None = None) -> Task:
 
 
 def _make_gymnasium(name: str, render: bool) -> Env:
+    if name.startswith("<"):
+        raise InputError(f"This run's environment came from the function {name}. In Python, pass it as `env`.")
     module, _, env_id = name.rpartition(":")
     if module:
         try:
@@ -76,15 +96,7 @@ def _make_gymnasium(name: str, render: bool) -> Env:
             "Give an Atari game, a Gymnasium id with its version, or module:Id."
         )
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
-    limit = gym.registry[env_id].max_episode_steps or _DEFAULT_TIME_LIMIT
     try:
-        env = gym.make(env_id, max_episode_steps=limit, disable_env_checker=True, **options)
+        return gym.make(env_id, disable_env_checker=True, **options)
     except (gym.error.Error, ImportError, TypeError) as error:
         raise InputError(f"Cannot create {name}: {error}") from error
-    if not isinstance(env.action_space, gym.spaces.Discrete):
-        kind = "continuous" if isinstance(env.action_space, gym.spaces.Box) else "composite"
-        raise InputError(
-            f"{name} has {kind} actions, {env.action_space}. "
-            "Tree search needs one Discrete action space; wrap the environment to give it one."
-        )
-    return wrappers.ActionsFromZero(env)

@@ -1,0 +1,129 @@
+"""Scoring an agent: whole episodes, the environment's own rewards, no exploration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from PIL import Image
+from tqdm.auto import tqdm
+
+from cdwm.agent import Agent
+from cdwm.envs import Env, EnvSource, describe, make_env
+from cdwm.errors import InputError
+from cdwm.machine import tuned
+from cdwm.runs import Run, load_run
+
+_SIDE_BY_SIDE = 20  # episodes that share each batched search
+_MAX_GIF_FRAMES = 3_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: list[float]  # one per episode
+    lengths: list[int]  # in agent steps
+
+    @property
+    def mean_score(self) -> float:
+        return fmean(self.scores)
+
+
+def evaluate(
+    run: Run | Agent | str | Path,
+    env: EnvSource | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    gif: str | Path | None = None,
+    progress: bool = False,
+) -> Evaluation:
+    """Play `episodes` whole episodes with a run, a run's folder, or an agent and its `env`.
+
+    `episodes` and `seed` default to the run's own. `gif` is a file for the first episode.
+    """
+    if isinstance(run, str | Path):
+        run = load_run(run)
+    if isinstance(run, Run):
+        agent, env = run.agent, env or run.env
+    else:
+        agent = run
+    if env is None:
+        raise InputError("An agent does not know its environment. Pass `env` too.")
+    episodes = agent.config.eval_episodes if episodes is None else episodes
+    seed = agent.config.seed if seed is None else seed
+    if episodes < 1:
+        raise InputError(f"episodes must be at least 1, not {episodes}.")
+    if seed < 0:
+        raise InputError(f"seed must be at least 0, not {seed}.")
+    if gif is not None and (Path(gif).is_dir() or not Path(gif).parent.is_dir()):
+        raise InputError(f"Cannot save a GIF as {gif}: give a file in a folder that exists.")
+
+    envs = [
+        make_env(env, agent.config, render=gif is not None and index == 0)
+        for index in range(min(episodes, _SIDE_BY_SIDE))
+    ]
+    try:
+        if describe(envs[0], agent.config) != agent.task:
+            found = describe(envs[0], agent.config)
+            raise InputError(f"The agent was built for {agent.task}, but {env} is {found}.")
+        film = None if gif is None else _Film(envs[0])
+        with tuned(agent.config.threads):
+            evaluation = _play(agent, envs, episodes, seed, film, progress)
+    finally:
+        for each in envs:
+            each.close()
+    if film is not None and gif is not None:
+        film.save(Path(gif))
+    return evaluation
+
+
+def _play(
+    agent: Agent, envs: list[Env], episodes: int, seed: int, film: "_Film | None", progress: bool
+) -> Evaluation:
+    """Every episode that starts is played out: keeping the first to end would favour short ones."""
+    rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
+    seeds = rng.integers(2**31, size=episodes).tolist()
+    scores, lengths = [0.0] * episodes, [0] * episodes
+    # Episode i is played in environment i modulo their number.
+    playing = {episode: env.reset(seed=seeds[episode])[0] for episode, env in enumerate(envs)}
+    with tqdm(total=episodes, desc="evaluating", unit="episode", disable=not progress) as bar:
+        while playing:
+            if film is not None and 0 in playing:
+                film.shoot()
+            actions = agent.act(np.stack(list(playing.values())), rng=rng)
+            for episode, action in zip(list(playing), actions.tolist(), strict=True):
+                env = envs[episode % len(envs)]
+                playing[episode], reward, terminated, truncated, _ = env.step(action)
+                scores[episode] += float(reward)
+                lengths[episode] += 1
+                if terminated or truncated:
+                    if film is not None and episode == 0:
+                        film.shoot()
+                    del playing[episode]
+                    bar.update()
+                    if (following := episode + len(envs)) < episodes:
+                        playing[following] = env.reset(seed=seeds[following])[0]
+    return Evaluation(scores, lengths)
+
+
+class _Film:
+    """Pictures of one environment, on their way to a GIF."""
+
+    def __init__(self, env: Env) -> None:
+        if env.render_mode != "rgb_array":
+            raise InputError("This environment draws no pictures, so it cannot make a GIF.")
+        self.env = env
+        self.frames: list[Image.Image] = []
+
+    def shoot(self) -> None:
+        if len(self.frames) < _MAX_GIF_FRAMES:
+            picture = Image.fromarray(np.asarray(self.env.render(), np.uint8))
+            self.frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
+
+    def save(self, path: Path) -> None:
+        first, *rest = self.frames
+        milliseconds = max(20, 1000 / self.env.metadata.get("render_fps", 15))
+        try:
+            first.save(path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+        except OSError as error:
+            raise InputError(f"Cannot save a GIF as {path}: {error.strerror}.") from error

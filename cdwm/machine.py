@@ -1,0 +1,105 @@
+"""The computer that a run is on: choosing a device, setting it up, and describing it."""
+
+import contextlib
+import ctypes
+import json
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+import cv2
+import psutil
+import torch
+
+from cdwm.errors import InputError, did_you_mean
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
+
+
+def find_device(name: str) -> torch.device:
+    """The device of that name, if it is present. `auto` is CUDA where there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d{0,1}))?", name):
+        hint = did_you_mean("cuda" if name.lower() == "gpu" else name, ["auto", "cpu", "cuda"])
+        raise InputError(f"Unknown device {name!r}.{hint} Use auto, cpu, cuda or cuda:N.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"Device {name} is absent: torch sees {torch.cuda.device_count()} CUDA devices here. "
+            "Use the device cpu, or auto."
+        )
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextlib.contextmanager
+def tuned(threads: int) -> Iterator[None]:
+    """Use this many threads and skip denormal arithmetic, until the block ends."""
+    before = torch.get_num_threads(), cv2.getNumThreads()
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(0)  # frames are too small to be worth sharing out
+    torch.set_flush_denormal(True)  # weights that decay to nothing would slow every product
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before[0])
+        cv2.setNumThreads(before[1])
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse large blocks, which it otherwise returns and faults in on each update.
+
+    This lasts as long as the process, so only the command line calls it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def peak_rss_mb() -> float:
+    """The most memory that this process has held."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 2**20
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def hardware(device: torch.device, threads: int) -> str:
+    """One line on the processor, for `result.json`."""
+    cpu = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            cpu = found[1]
+    gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
+    bfloat16 = "with" if has_bfloat16(device) else "without"
+    return f"{gpu}{cpu}, {bfloat16} bfloat16, {threads} thread(s), torch {torch.__version__}"
+
+
+def commit() -> str:
+    """The commit of this code: a checkout's, or the one that pip installed from a git URL."""
+    root = Path(__file__).parent.parent
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        if (root / ".git").exists():
+            git = ["git", "-C", str(root)]
+            head = subprocess.check_output([*git, "rev-parse", "--short=10", "HEAD"], text=True)
+            edits = subprocess.check_output([*git, "status", "--porcelain", "cdwm"], text=True)
+            return head.strip() + ("-dirty" if edits else "")
+    with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
+        origin = json.loads(metadata.distribution("cdwm").read_text("direct_url.json") or "{}")
+        return origin["vcs_info"]["commit_id"][:10]
+    return "unknown"
