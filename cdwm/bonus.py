@@ -62,7 +62,7 @@ class AgencyBonus(Bonus):
 
     def forward(self, state: Tensor, effect: Tensor) -> Tensor:
         bucket = self._bucket(state)
-        size = torch.linalg.vector_norm(effect, dim=-1)
+        size = torch.linalg.vector_norm(effect.float(), dim=-1)
         return torch.sigmoid((size - self.mu[bucket]) / (self.sigma[bucket] + self.delta))
 
     @torch.no_grad()

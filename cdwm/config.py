@@ -28,6 +28,7 @@ class Config:
     seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N; auto takes CUDA if present")
     threads: int = _setting(1, "CPU threads for torch", 1, 1024)
+    precision: str = _choice("auto", "of learning; auto is bfloat16 where the hardware has it", "auto", "float32", "bfloat16")
     num_envs: int = _setting(8, "environments played side by side", 1, 1024)
     warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
@@ -43,8 +44,9 @@ class Config:
     noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
 
     # The model
-    channels: tuple[int, ...] = _setting((16, 32, 48), "width of each convolution", 1)
+    channels: tuple[int, ...] = _setting((32, 32, 64), "width of each convolution", 1)
     first_stride: int = _setting(4, "stride of the first convolution; the others have 2", 1, 4)
+    kernel_size: int = _setting(3, "side of the kernels after the first, whose side is 4", 2, 4)
     latent_size: int = _setting(128, "dimensions of the latent state", 2)
     hidden_size: int = _setting(192, "width of the dynamics and of the vector encoder", 1)
     head_size: int = _setting(192, "width of the policy, value and reward heads", 1)
@@ -94,9 +96,9 @@ class Config:
     reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
     latent_weight: float = _setting(2.0, "lambda_d")
     latent_loss: str = _choice(
-        "relative", "squared error, plain or over the targets' variance", "relative", "squared"
+        "relative", "squared error, plain or over the target's squared length", "relative", "squared"
     )
-    spread_weight: float = _setting(0.5, "penalty on the squared cosine between a batch's latents")
+    spread_weight: float = _setting(2.0, "penalty on the squared cosine between a batch's latents")
     motion_weight: float = _setting(50.0, "weight of predicting which parts of an image change")
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy")
     learning_rate: float = _setting(1e-3, "AdamW's rate for the world model", 1e-12, 1)
@@ -169,6 +171,7 @@ def _check(setting: Field[Any], value: Any) -> None:
 _FULL_SIZE: dict[str, Any] = dict(
     channels=(32, 64, 128, 256),
     first_stride=2,
+    kernel_size=4,
     greyscale=False,
     latent_size=512,
     hidden_size=512,
@@ -225,6 +228,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     ),
     "tiny": dict(
         steps=4_000,
+        precision="float32",
         warmup_steps=400,
         updates_per_step=0.25,
         log_every=400,

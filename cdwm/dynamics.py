@@ -54,14 +54,18 @@ class _GatedMLP(nn.Module):
     def hidden(self, state: Tensor, *actions: Tensor | int | None) -> list[Tensor]:
         """The hidden layer under each of `actions`; None stands for the mean over all."""
         gate, signal = self.gate(state), self.signal(state)
+        # Under mixed precision, a float32 term would pull the whole layer up to float32.
+        action_gate, action_signal = self.action_gate.to(gate), self.action_signal.to(gate)
         layers = []
         for action in actions:
             if action is None:
-                gates = gelu(gate[:, None] + self.action_gate)
-                layers.append((gates * (signal[:, None] + self.action_signal)).mean(1))
+                gates = gelu(gate[:, None] + action_gate)
+                layers.append((gates * (signal[:, None] + action_signal)).mean(1))
+            elif isinstance(action, int):
+                layers.append(gelu(gate + action_gate[action]) * (signal + action_signal[action]))
             else:
-                gates = gelu(gate + self.action_gate[action])
-                layers.append(gates * (signal + self.action_signal[action]))
+                gates = gelu(gate + action_gate.index_select(0, action))
+                layers.append(gates * (signal + action_signal.index_select(0, action)))
         return layers
 
     def forward(self, state: Tensor, action: Tensor) -> Tensor:

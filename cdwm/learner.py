@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
 from cdwm.agent import Agent
 from cdwm.config import Config
+from cdwm.machine import mixed_precision
 from cdwm.model import WorldModel
 from cdwm.reanalyse import Batch
 
@@ -29,11 +30,11 @@ def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str
     seen_weight = torch.cat([start_weight, step_weight])  # [K + 1, batch]
     live_weight = torch.cat([start_weight, step_weight * ~batch.terminal])
 
-    log_policy = model.policy_head(states).log_softmax(-1)
+    log_policy = model.policy_head(states).log_softmax(-1, torch.float32)
     outcome = model.outcome_head(states[1:])
     latent_error = (states[1:] - batch.latent[1:]).square().sum(-1)
-    if config.latent_loss == "relative":  # then shrinking the latents gains nothing
-        latent_error = latent_error / (batch.latent[0].var(0).sum() + 0.01 * states.shape[-1])
+    if config.latent_loss == "relative":  # an encoded state's squared length is its size
+        latent_error = latent_error / states.shape[-1]
     going_on = (~batch.terminal).float()
 
     terms = {
@@ -57,7 +58,7 @@ def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str
 def _squared_cosines(states: Tensor) -> Tensor:
     """Each state's mean squared cosine with the others, `[batch]`: 1 when all have collapsed."""
     directions = nn.functional.normalize(states, dim=-1)
-    return ((directions @ directions.T).square().sum(-1) - 1) / (len(states) - 1)
+    return ((directions @ directions.T).float().square().sum(-1) - 1) / (len(states) - 1)
 
 
 class Learner:
@@ -92,7 +93,8 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = share * group["initial_lr"]
 
-        losses = unrolled_losses(self.model, batch, config)
+        with mixed_precision(batch.observation.device, config.precision):
+            losses = unrolled_losses(self.model, batch, config)
         total = torch.stack([self.lambdas[name] * loss for name, loss in losses.items()]).sum()
         self.optimiser.zero_grad()
         total.backward()

@@ -43,6 +43,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
+    """A block in which large products run in the config's `precision`. States stay float32."""
+    enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled)
+
+
 @contextlib.contextmanager
 def tuned(threads: int) -> Iterator[None]:
     """Use this many threads and skip denormal arithmetic, until the block ends."""

@@ -48,25 +48,18 @@ class WorldModel(nn.Module):
 
     def predict(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """Policy logits `[batch, actions]` and value `[batch]` (Algorithm 2, line 10)."""
-        return self.policy_head(state), self.scalars.decode(self.value_head(state))
+        return self.policy_head(state).float(), self.scalars.decode(self.value_head(state))
 
     def outcome(self, next_state: Tensor) -> tuple[Tensor, Tensor]:
         """The reward for arriving here and the probability that play goes on, both `[batch]`."""
         output = self.outcome_head(next_state)
-        return self.scalars.decode(output[..., :-1]), output[..., -1].sigmoid()
+        return self.scalars.decode(output[..., :-1]), output[..., -1].float().sigmoid()
 
 
 def _build_encoder(task: Task, config: Config) -> nn.Module:
     if not task.has_images:
         return VectorEncoder(task.observation_shape[0], config.hidden_size, config.latent_size)
-    return ImageEncoder(
-        task.observation_shape,
-        task.frames,
-        config.channels,
-        config.first_stride,
-        config.latent_size,
-        config.frame_differences,
-    )
+    return ImageEncoder(task.observation_shape, task.frames, config)
 
 
 def _build_dynamics(task: Task, config: Config) -> Dynamics:

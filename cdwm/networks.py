@@ -4,6 +4,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, layer_norm
+
+from cdwm.config import Config
 
 # Scenery fills the screen and moving things are a few pixels, so scenery is turned down.
 _STILL_FRAME_GAIN = 0.25
@@ -24,51 +27,46 @@ def mlp(*sizes: int, zero_output: bool = False) -> nn.Sequential:
 class ImageEncoder(nn.Module):
     """Stacked frames `[batch, height, width, frames * colours]`, uint8, to `[batch, latent]`."""
 
-    mixing: Tensor
+    gain: Tensor
+    subtracted: Tensor
 
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        frames: int,
-        channels: tuple[int, ...],
-        first_stride: int,
-        latent_size: int,
-        differences: bool,
-    ) -> None:
+    def __init__(self, shape: tuple[int, ...], frames: int, config: Config) -> None:
         super().__init__()
         height, width, depth = shape
-        self.register_buffer("mixing", _input_mixing(depth, frames, differences), persistent=False)
-        padding = 0 if first_stride == 4 else 1
-        self.first = nn.Conv2d(depth, channels[0], 4, first_stride, padding, bias=False)
+        self.colours = depth // frames
+        self.differences = config.frame_differences and frames > 1
+        is_last_frame = torch.arange(depth) >= depth - self.colours
+        gain = torch.where(is_last_frame & self.differences, _STILL_FRAME_GAIN, 1) / 255
+        self.register_buffer("gain", gain[:, None, None], persistent=False)
+        self.register_buffer("subtracted", ~is_last_frame.repeat(width), persistent=False)
+
+        channels, stride, kernel = config.channels, config.first_stride, config.kernel_size
+        self.first = nn.Conv2d(depth, channels[0], 4, stride, int(stride < 4), bias=False)
         layers: list[nn.Module] = [nn.BatchNorm2d(channels[0]), nn.ReLU(inplace=True)]
         for inputs, outputs in pairwise(channels):
-            convolution = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=False)
+            convolution = nn.Conv2d(inputs, outputs, kernel, stride=2, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
-        self.rest = nn.Sequential(*layers)
-        cells = 1
-        for side in height, width:
-            cells *= ((side + 2 * padding - 4) // first_stride + 1) // 2 ** (len(channels) - 1)
-        self.to_latent = nn.Sequential(
-            nn.Linear(cells * channels[-1], latent_size),
-            nn.LayerNorm(latent_size, elementwise_affine=False),
-        )
+        self.rest = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with torch.no_grad():
+            features = self.rest.eval()(self.first(torch.zeros(1, depth, height, width))).numel()
+        self.to_latent = nn.Linear(features, config.latent_size)
+        self.train()
 
     def forward(self, observation: Tensor) -> Tensor:
-        pixels = observation.float().permute(0, 3, 1, 2)  # a view: memory stays channels-last
-        # Scaling and differencing are linear, so they are applied to the small kernel
-        # instead of to the large batch.
-        kernel = torch.einsum("omhw,mi->oihw", self.first.weight, self.mixing)
-        features = nn.functional.conv2d(pixels, kernel, None, self.first.stride, self.first.padding)
-        return self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1))
+        device = observation.device.type
+        mixed = torch.is_autocast_enabled(device)
+        pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
+        if self.differences:  # each frame but the last, minus the next; whole rows vectorise
+            rows, step = pixels.flatten(2), self.colours
+            rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
+        kernel = self.first.weight * self.gain  # cheaper than scaling the batch
+        features = conv2d(pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding)
+        return _normalised(self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1)))
 
 
-def _input_mixing(depth: int, frames: int, differences: bool) -> Tensor:
-    """The matrix from raw channels (oldest frame first) to the channels that are convolved."""
-    mixing = torch.eye(frames)
-    if differences:
-        mixing = torch.diag(torch.ones(frames - 1), 1) - mixing
-        mixing[-1, -1] = _STILL_FRAME_GAIN
-    return torch.kron(mixing, torch.eye(depth // frames)) / 255
+def _normalised(latent: Tensor) -> Tensor:
+    """Mean 0 and variance 1 across dimensions, so that the latent has one scale throughout."""
+    return layer_norm(latent.float(), latent.shape[-1:])
 
 
 class VectorEncoder(nn.Module):
@@ -76,11 +74,8 @@ class VectorEncoder(nn.Module):
 
     def __init__(self, features: int, hidden_size: int, latent_size: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            *mlp(features, hidden_size, hidden_size, latent_size),
-            nn.LayerNorm(latent_size, elementwise_affine=False),
-        )
+        self.layers = mlp(features, hidden_size, hidden_size, latent_size)
 
     def forward(self, observation: Tensor) -> Tensor:
         # asinh is the identity near zero and tames features that are in the thousands.
-        return self.layers(torch.asinh(observation.float()))
+        return _normalised(self.layers(torch.asinh(observation.float())))

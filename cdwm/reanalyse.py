@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cdwm._tree import Array
 from cdwm.agent import Agent
+from cdwm.machine import mixed_precision
 from cdwm.pixels import motion_map, shift_segments
 from cdwm.replay import Replay, Segments
 
@@ -71,7 +72,8 @@ class Pool:
 
         on_cpu = self.device.type == "cpu"
         blocks = self.observation.split(_ENCODE_BLOCK if on_cpu else 1024)
-        self.latent = torch.cat([agent.encode(block) for block in blocks])
+        with mixed_precision(self.device, config.precision):
+            self.latent = torch.cat([agent.encode(block) for block in blocks])
         self.motion = None
         if agent.model.motion_head is not None:
             self.motion = torch.cat([motion_map(block, agent.task.frames) for block in blocks])
@@ -79,10 +81,11 @@ class Pool:
             state, action = self.latent[self.acted], self.action[self.acted]
             agent.bonus.update(state, agent.model.dynamics.split(state, action)[1])
 
-        plans = [
-            agent.plan(block, explore=True, simulations=config.reanalyse_simulations, rng=rng)
-            for block in self.latent.split(_SEARCH_BLOCK if on_cpu else len(self.latent))
-        ]
+        with mixed_precision(self.device, config.precision):
+            plans = [
+                agent.plan(block, explore=True, simulations=config.reanalyse_simulations, rng=rng)
+                for block in self.latent.split(_SEARCH_BLOCK if on_cpu else len(self.latent))
+            ]
         policy = np.concatenate([plan.policy for plan in plans]).reshape(count, length, -1)
         values = np.concatenate([plan.value for plan in plans]).reshape(count, length)
         q = np.concatenate([plan.q for plan in plans]).reshape(count, length, -1)

@@ -25,19 +25,19 @@ class TwoHot(nn.Module):
 
     def decode(self, logits: Tensor) -> Tensor:
         """`[..., bins]` to the number `[...]`."""
-        squashed = logits.softmax(-1) @ self.centres
+        squashed = (logits.softmax(-1, torch.float32) * self.centres).sum(-1)
         return squashed * (squashed.abs() + 2)
 
     def loss(self, logits: Tensor, number: Tensor) -> Tensor:
         """Cross-entropy, `[...]`."""
-        return -(self.encode(number) * logits.log_softmax(-1)).sum(-1)
+        return -(self.encode(number) * logits.log_softmax(-1, torch.float32)).sum(-1)
 
 
 class Regression(nn.Module):
     """A number as one output under a squared loss, as in Table 4."""
 
     def decode(self, output: Tensor) -> Tensor:
-        return output[..., 0]
+        return output[..., 0].float()
 
     def loss(self, output: Tensor, number: Tensor) -> Tensor:
         return (output[..., 0] - number).square()
