@@ -1,10 +1,35 @@
-"""Small worlds with known answers. Importing this package registers them with Gymnasium."""
+"""Small worlds with known answers. Importing this package registers each as `<Name>-v0`."""
 
 import gymnasium as gym
 
-from toy_envs.tasks import Catch, DelayedReward
+from toy_envs.additive import (
+    ActingNoop,
+    HiddenConfounder,
+    Linear,
+    Nonlinear,
+    OneState,
+    Product,
+    RareNoop,
+    Tabular,
+)
+from toy_envs.bonus_traps import MisleadingLever, NoisySource
+from toy_envs.mode_switch import ModeSwitch
+from toy_envs.policies import Policy, fixed
+from toy_envs.scm import SCM, Hidden, Transitions
+from toy_envs.sprites import Catch, Sprites
+from toy_envs.tabular import tabular_split
+from toy_envs.delayed import DelayedReward
 
-__all__ = ["Catch", "DelayedReward"]
+__all__ = [
+    "SCM", "ActingNoop", "Catch", "DelayedReward", "Hidden", "HiddenConfounder", "Linear",
+    "MisleadingLever", "ModeSwitch", "NoisySource", "Nonlinear", "OneState", "Policy", "Product",
+    "RareNoop", "Sprites", "Tabular", "Transitions", "fixed", "tabular_split",
+]  # fmt: skip
 
-gym.register("DelayedReward-v0", "toy_envs:DelayedReward")
-gym.register("Catch-v0", "toy_envs:Catch")
+for _world in (
+    ActingNoop, Catch, DelayedReward, HiddenConfounder, Linear, MisleadingLever, ModeSwitch,
+    NoisySource, Nonlinear, OneState, Product, RareNoop, Sprites, Tabular,
+):  # fmt: skip
+    gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
+for _variant in "set", "toggle", "confounded", "observed":
+    gym.register(f"ModeSwitch{_variant.title()}-v0", "toy_envs:ModeSwitch", kwargs={"variant": _variant})

@@ -1,0 +1,70 @@
+"""Worlds that show what the agency bonus (Eq. 4) rewards and what it ignores."""
+
+from typing import Any
+
+import numpy as np
+
+from toy_envs._drawing import Array
+from toy_envs.scm import SCM
+
+
+class MisleadingLever(SCM):
+    """Appendix E.1.2. A corridor of `length` steps has a door half way, and pays 1 at its end.
+
+    Action 1 throws a lever that moves by `lever_size` and does nothing else. Action 2 presses a
+    switch that moves by `switch_size` and opens the door. Action 3 walks.
+    """
+
+    def __init__(
+        self, lever_size: float = 2.0, switch_size: float = 0.05, length: int = 4, **options: Any
+    ) -> None:
+        if lever_size <= 0 or switch_size <= 0 or length < 2:
+            raise ValueError("lever_size and switch_size must be positive, and length at least 2.")
+
+        def effect(state: Array, action: Array) -> Array:
+            position, lever, switch = state.T
+            blocked = (np.round(position * length) == length // 2) & (switch < switch_size / 2)
+            walk = (action == 3) * ~blocked / length
+            throw = (action == 1) * (lever_size - 2 * lever)
+            return np.stack([walk, throw, (action == 2) * (switch_size - switch)], -1)
+
+        def states(rng: np.random.Generator, rows: int) -> Array:
+            return rng.integers([length, 2, 2], size=(rows, 3)) * [1 / length, lever_size, switch_size]
+
+        def arrived(state: Array) -> Array:
+            return np.round(state[:, 0] * length) >= length
+
+        defaults = dict(
+            dimensions=3,
+            num_actions=4,
+            names=("position", "lever", "switch"),
+            noise=0.0,
+            states=states,
+            start=lambda rng, rows: np.zeros((rows, 3)),
+            reward=arrived,
+            ends=arrived,
+            horizon=2 * length + 2,
+        )
+        super().__init__(lambda state: 0, effect, **defaults | options)
+
+
+class NoisySource(SCM):
+    """A point beside a screen that shows fresh noise at every step.
+
+    Action 1 pushes the point. Action 2 makes that step's noise `loudness` times as large, which
+    changes no mean. So prediction error favours action 2, and the agency bonus does not.
+    """
+
+    def __init__(self, loudness: float = 3.0, **options: Any) -> None:
+        defaults = dict(
+            dimensions=2,
+            num_actions=3,
+            names=("x", "screen"),
+            noise=lambda state, action: np.where(action[:, None] == 2, [0.05, loudness], [0.05, 1]),
+            reward=lambda state: -np.square(state[:, 0] - 1),
+        )
+        super().__init__(
+            lambda state: state * [-0.2, -1],
+            lambda state, action: (action[:, None] == 1) * [0.5, 0],
+            **defaults | options,
+        )
