@@ -9,6 +9,7 @@ from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
 from cdwm.envs import describe, make_env
 from cdwm.errors import InputError
 from cdwm.evaluation import Evaluation, evaluate
+from cdwm.identify import DynamicsFit, fit_dynamics
 from cdwm.model import Task
 from cdwm.runs import Run, load_run
 from cdwm.search import MCTS, Plan, Root, Step
@@ -27,6 +28,7 @@ __all__ = [
     "Config",
     "DualPathDynamics",
     "Dynamics",
+    "DynamicsFit",
     "Evaluation",
     "InputError",
     "MonolithicDynamics",
@@ -37,6 +39,7 @@ __all__ = [
     "Task",
     "describe",
     "evaluate",
+    "fit_dynamics",
     "load_run",
     "make_env",
     "train",

@@ -1,4 +1,4 @@
-"""The command line: `cdwm train` and `cdwm evaluate`."""
+"""The command line: `cdwm train`, `cdwm evaluate` and `cdwm identify`."""
 
 import argparse
 import itertools
@@ -13,9 +13,11 @@ from typing import Any, NoReturn
 
 from tqdm.auto import tqdm
 
-from cdwm import Config, InputError, __version__, evaluate, load_run, train
+from cdwm import Config, InputError, __version__, evaluate, fit_dynamics, load_run, train
+from cdwm.config import ANCHORS
 from cdwm.envs import standard_name
 from cdwm.errors import did_you_mean
+from cdwm.identify.models import MODELS
 from cdwm.machine import keep_freed_memory
 
 
@@ -98,7 +100,10 @@ def _evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--gif", type=Path, metavar="FILE", help="save the first episode")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     options = parser.parse(arguments)
-    run, as_json = load_run(options.pop("folder"), device=options.pop("device")), options.pop("json")
+    run, as_json = (
+        load_run(options.pop("folder"), device=options.pop("device")),
+        options.pop("json"),
+    )
     if run.result is None:
         warnings.warn("This run has not finished; these are its latest weights.", stacklevel=1)
     played = evaluate(run, progress=True, **options)
@@ -113,14 +118,41 @@ def _summary(env: str, scores: list[float]) -> str:
     )
 
 
-_COMMANDS = {"train": _train, "evaluate": _evaluate}
+def _identify(arguments: Sequence[str]) -> None:
+    parser = _Parser(
+        prog="cdwm identify",
+        description="Split a table's changes of state into drift and each action's effect.",
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("data", metavar="FILE", help="a table with columns action, X and next_X")
+    parser.add_argument("--noop", metavar="ACTION", help="default: 0, or a word like noop or wait")
+    parser.add_argument("--ignore", action="append", metavar="COLUMN", help="may be repeated")
+    parser.add_argument("--model", metavar="|".join(MODELS), help="default: dual")
+    parser.add_argument("--anchor", metavar="|".join(ANCHORS), help="default: hard")
+    parser.add_argument("--anchor-weight", type=float, metavar="X", help="of penalty and ridge")
+    parser.add_argument("--hidden-size", type=whole_number, metavar="N", help="the network's width")
+    parser.add_argument("--updates", type=whole_number, metavar="N", help="steps of its training")
+    parser.add_argument("--seed", type=whole_number, metavar="N", help="default: 0")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a .png, .svg or .pdf")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    options = parser.parse(arguments)
+    as_json, plot = options.pop("json", False), options.pop("plot", None)
+    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise InputError(f"Cannot save {plot}: give a .png, .svg or .pdf in a folder that exists.")
+    fit = fit_dynamics(**options)
+    print(json.dumps(fit.to_dict()) if as_json else fit)
+    if plot:
+        fit.plot().savefig(plot, dpi=150)
+
+
+_COMMANDS = {"train": _train, "evaluate": _evaluate, "identify": _identify}
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
     if arguments and arguments[0] in _COMMANDS:
         return _COMMANDS[arguments[0]](arguments[1:])
     parser = _Parser(prog="cdwm", description="Causally Disentangled World Models.")
-    parser.add_argument("command", help=f"{' or '.join(_COMMANDS)}; each has its own --help")
+    parser.add_argument("command", help=f"{', '.join(_COMMANDS)}; each has its own --help")
     parser.add_argument("--version", action="version", version=f"cdwm {__version__}")
     command = parser.parse(arguments[:1])["command"]
     raise InputError(

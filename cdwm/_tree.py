@@ -109,7 +109,11 @@ def select(
     for b in range(batch):
         node = 0
         while node != leaf:
-            prior, visits, returns = trees.prior[b, node], trees.visits[b, node], trees.returns[b, node]
+            prior, visits, returns = (
+                trees.prior[b, node],
+                trees.visits[b, node],
+                trees.returns[b, node],
+            )
             if not gumbel:
                 _puct_scores(prior, visits, returns, trees.value[b, node], min_range, scores)
             else:

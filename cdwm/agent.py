@@ -78,7 +78,9 @@ class Agent(nn.Module):
             config.considered_actions,
             config.min_value_range,
         )
-        return search(Root(state, *self.model.predict(state)), self.imagine, rng or self.rng, explore)
+        return search(
+            Root(state, *self.model.predict(state)), self.imagine, rng or self.rng, explore
+        )
 
     def act(
         self, observations: Array, *, explore: bool = False, rng: np.random.Generator | None = None

@@ -32,7 +32,9 @@ class Collector:
             observation, reward, terminated, truncated, info = env.step(action)
             # A time limit is no ending: the value of what would have followed still counts.
             terminal = terminated or info.get("life_lost", False)
-            self.replay.add(index, action, info.get("learning_reward", reward), terminal, observation)
+            self.replay.add(
+                index, action, info.get("learning_reward", reward), terminal, observation
+            )
             self.steps += 1
             self._scores[index] += float(reward)
             self._lengths[index] += 1

@@ -23,12 +23,20 @@ class Config:
     """The defaults are the `laptop` preset; `Config.from_preset` gives the others."""
 
     # The run (Algorithm 1)
-    preset: str = _choice("laptop", "what the other settings start from", "laptop", "gpu", "paper", "tiny")
+    preset: str = _choice(
+        "laptop", "what the other settings start from", "laptop", "gpu", "paper", "tiny"
+    )
     steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
     seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N; auto takes CUDA if present")
     threads: int = _setting(1, "CPU threads for torch", 1, 1024)
-    precision: str = _choice("auto", "of learning; auto is bfloat16 where the hardware has it", "auto", "float32", "bfloat16")
+    precision: str = _choice(
+        "auto",
+        "of learning; auto is bfloat16 where the hardware has it",
+        "auto",
+        "float32",
+        "bfloat16",
+    )
     num_envs: int = _setting(8, "environments played side by side", 1, 1024)
     warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
@@ -96,7 +104,10 @@ class Config:
     reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
     latent_weight: float = _setting(2.0, "lambda_d")
     latent_loss: str = _choice(
-        "relative", "squared error, plain or over the target's squared length", "relative", "squared"
+        "relative",
+        "squared error, plain or over the target's squared length",
+        "relative",
+        "squared",
     )
     spread_weight: float = _setting(2.0, "penalty on the squared cosine between a batch's latents")
     motion_weight: float = _setting(50.0, "weight of predicting which parts of an image change")
@@ -106,7 +117,9 @@ class Config:
     final_rate_share: float = _setting(0.1, "both rates fall to this share of their start", 0, 1)
     weight_decay: float = _setting(0.1, "AdamW's decay, on weight matrices")
     max_gradient_norm: float = _setting(5.0, "gradients are clipped to this norm", 1e-12)
-    target_rate: float = _setting(0.02, "how fast the agent's weights follow the learner's", 1e-6, 1)
+    target_rate: float = _setting(
+        0.02, "how fast the agent's weights follow the learner's", 1e-6, 1
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.channels, list):  # as JSON and TOML give it
@@ -119,7 +132,9 @@ class Config:
             raise InputError(f"pool_size must be at least segment_length ({self.segment_length}).")
         if self.replay_capacity < self.num_envs * self.segment_length:
             least = self.num_envs * self.segment_length
-            raise InputError(f"replay_capacity must be at least num_envs * segment_length ({least}).")
+            raise InputError(
+                f"replay_capacity must be at least num_envs * segment_length ({least})."
+            )
         if self.image_size < self.first_stride * 2 ** (len(self.channels) - 1):
             raise InputError(
                 f"image_size {self.image_size} is too small for {len(self.channels)} convolutions. "

@@ -24,7 +24,11 @@ def effective_rank(states: Tensor) -> float:
 @torch.no_grad()
 def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
     """Measurements of the agent on a pool's real transitions."""
-    state, action, reward = pool.latent[pool.acted], pool.action[pool.acted], pool.reward[pool.acted]
+    state, action, reward = (
+        pool.latent[pool.acted],
+        pool.action[pool.acted],
+        pool.reward[pool.acted],
+    )
     step = agent.imagine(state, action)
     drift, effect = agent.model.dynamics.split(state, action)
     rewarded = reward != 0

@@ -132,12 +132,15 @@ class DualPathDynamics(Dynamics):
     def split(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         return self.f_env(state), self.f_agent(state, action)
 
-    def penalty(self, state: Tensor, action: Tensor) -> Tensor | None:
-        if self.anchor not in ("penalty", "ridge"):
-            return None
+    def penalised_effect(self, state: Tensor, action: Tensor) -> Tensor | None:
+        """The effect that this anchor pulls towards zero, if it is one that pulls."""
         if self.anchor == "penalty":
-            action = torch.full_like(action, self.noop)
-        return self.f_agent(state, action).square().mean(-1)
+            return self.f_agent(state, torch.full_like(action, self.noop))
+        return self.f_agent(state, action) if self.anchor == "ridge" else None
+
+    def penalty(self, state: Tensor, action: Tensor) -> Tensor | None:
+        effect = self.penalised_effect(state, action)
+        return None if effect is None else effect.square().mean(-1)
 
 
 class MonolithicDynamics(Dynamics):
@@ -147,7 +150,13 @@ class MonolithicDynamics(Dynamics):
     """
 
     def __init__(
-        self, latent_size: int, num_actions: int, hidden_size: int = 256, *, noop: int | None = 0, gru: bool = False
+        self,
+        latent_size: int,
+        num_actions: int,
+        hidden_size: int = 256,
+        *,
+        noop: int | None = 0,
+        gru: bool = False,
     ) -> None:
         super().__init__()
         self.noop = noop

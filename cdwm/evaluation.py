@@ -124,6 +124,8 @@ class _Film:
         first, *rest = self.frames
         milliseconds = max(20, 1000 / self.env.metadata.get("render_fps", 15))
         try:
-            first.save(path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+            first.save(
+                path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0
+            )
         except OSError as error:
             raise InputError(f"Cannot save a GIF as {path}: {error.strerror}.") from error

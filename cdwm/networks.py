@@ -60,7 +60,9 @@ class ImageEncoder(nn.Module):
             rows, step = pixels.flatten(2), self.colours
             rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
         kernel = self.first.weight * self.gain  # cheaper than scaling the batch
-        features = conv2d(pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding)
+        features = conv2d(
+            pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding
+        )
         return _normalised(self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1)))
 
 

@@ -37,7 +37,12 @@ class Batch(NamedTuple):
 
 
 def value_targets(
-    segments: Segments, values: Array, discount: float, steps: int, blend: float = 1.0, regret: Array | float = 0.0
+    segments: Segments,
+    values: Array,
+    discount: float,
+    steps: int,
+    blend: float = 1.0,
+    regret: Array | float = 0.0,
 ) -> Array:
     """n-step returns `[segments, length]` that bootstrap from `values`.
 
@@ -89,8 +94,12 @@ class Pool:
         policy = np.concatenate([plan.policy for plan in plans]).reshape(count, length, -1)
         values = np.concatenate([plan.value for plan in plans]).reshape(count, length)
         q = np.concatenate([plan.q for plan in plans]).reshape(count, length, -1)
-        regret = config.td_correction * (values - np.take_along_axis(q, segments.action[..., None], -1)[..., 0])
-        targets = value_targets(segments, values, config.discount, config.td_steps, config.td_lambda, regret)
+        regret = config.td_correction * (
+            values - np.take_along_axis(q, segments.action[..., None], -1)[..., 0]
+        )
+        targets = value_targets(
+            segments, values, config.discount, config.td_steps, config.td_lambda, regret
+        )
         self.policy = self._flatten(policy.astype(np.float32))
         self.value = self._flatten(targets.astype(np.float32))
 

@@ -70,7 +70,9 @@ class Replay:
         acted = self.acted[slots] & (time == wanted)
         acted[:, -1] = False
         observation = self._stack(env, time)
-        return Segments(observation, self.action[slots], self.reward[slots], self.terminal[slots], acted)
+        return Segments(
+            observation, self.action[slots], self.reward[slots], self.terminal[slots], acted
+        )
 
     def _stack(self, env: Array, time: Array) -> Array:
         """Rebuild stacked observations, repeating an episode's first frame as its env does."""

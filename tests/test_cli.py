@@ -73,7 +73,12 @@ def test_train_then_evaluate_in_new_processes(tmp_path):
     result, progress = cdwm("train", "CartPole-v1", *QUICK_FLAGS, "--seed", "4")
     assert all(part in progress for part in ("recent score", "step/s", "centred anchor"))
     assert result == json.loads((tmp_path / "runs/CartPole-v1-seed4/result.json").read_text())
-    assert [result[key] for key in ("env", "preset", "seed", "steps")] == ["CartPole-v1", "tiny", 4, 200]
+    assert [result[key] for key in ("env", "preset", "seed", "steps")] == [
+        "CartPole-v1",
+        "tiny",
+        4,
+        200,
+    ]
     assert min(result["cpu_seconds"], result["wall_seconds"], result["peak_rss_mb"]) > 0
     assert cdwm("evaluate", "runs/CartPole-v1-seed4")[0]["scores"] == result["scores"]
 

@@ -69,7 +69,9 @@ def test_each_anchor_finds_its_closed_form_split(anchor, drift, effects, rng):
 @pytest.mark.parametrize("gru", [False, True])
 def test_the_monolithic_model_matches_in_size_and_splits_by_subtraction(gru, rng):
     monolithic = MonolithicDynamics(128, 18, 192, gru=gru)
-    assert weights(monolithic) == pytest.approx(weights(DualPathDynamics(128, 18, 192, gru=gru)), 0.01)
+    assert weights(monolithic) == pytest.approx(
+        weights(DualPathDynamics(128, 18, 192, gru=gru)), 0.01
+    )
     state, action = torch.randn(9, 128), torch.arange(9)
     drift, effect = monolithic.split(state, action)
     torch.testing.assert_close(state + drift, monolithic(state, 0 * action))

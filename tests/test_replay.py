@@ -82,7 +82,9 @@ def test_a_segment_is_shifted_as_one(rng):
     assert (images == images[:, :1]).all()
     _, rows, columns = images[:, 0, ..., 0].nonzero()
     assert len(rows) == 400
-    assert set(zip(rows, columns, strict=True)) == {(r, c) for r in range(6, 11) for c in range(6, 11)}
+    assert set(zip(rows, columns, strict=True)) == {
+        (r, c) for r in range(6, 11) for c in range(6, 11)
+    }
 
 
 def test_the_motion_map_marks_the_cells_that_just_changed():

@@ -139,7 +139,9 @@ def test_your_own_dynamics_and_bonus_train_and_reload(tmp_path):
 
     run = train(DELAYED, quick(), dynamics=Table(), bonus=Size(), out=tmp_path)
     assert run.agent.model.dynamics.effects.any()
-    assert evaluate(load_run(tmp_path, dynamics=Table(), bonus=Size())).scores == run.result["scores"]
+    assert (
+        evaluate(load_run(tmp_path, dynamics=Table(), bonus=Size())).scores == run.result["scores"]
+    )
     with pytest.raises(cdwm.InputError, match="your own dynamics"):
         load_run(tmp_path)
 

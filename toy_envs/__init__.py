@@ -32,4 +32,6 @@ for _world in (
 ):  # fmt: skip
     gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
 for _variant in "set", "toggle", "confounded", "observed":
-    gym.register(f"ModeSwitch{_variant.title()}-v0", "toy_envs:ModeSwitch", kwargs={"variant": _variant})
+    gym.register(
+        f"ModeSwitch{_variant.title()}-v0", "toy_envs:ModeSwitch", kwargs={"variant": _variant}
+    )

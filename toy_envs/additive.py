@@ -101,7 +101,9 @@ def coin_in_state(name: str, sides: tuple[int, int], options: dict[str, Any]) ->
         return np.stack([rng.standard_normal(rows), rng.choice(sides, rows) - np.mean(sides)], -1)
 
     noise = options.pop("noise", 0.1), 1.0
-    return dict(dimensions=2, names=("x", name), states=states, shocks=shocks, noise=noise) | options
+    return (
+        dict(dimensions=2, names=("x", name), states=states, shocks=shocks, noise=noise) | options
+    )
 
 
 class OneState(SCM):

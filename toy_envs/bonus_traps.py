@@ -29,7 +29,11 @@ class MisleadingLever(SCM):
             return np.stack([walk, throw, (action == 2) * (switch_size - switch)], -1)
 
         def states(rng: np.random.Generator, rows: int) -> Array:
-            return rng.integers([length, 2, 2], size=(rows, 3)) * [1 / length, lever_size, switch_size]
+            return rng.integers([length, 2, 2], size=(rows, 3)) * [
+                1 / length,
+                lever_size,
+                switch_size,
+            ]
 
         def arrived(state: Array) -> Array:
             return np.round(state[:, 0] * length) >= length

@@ -32,7 +32,9 @@ class ModeSwitch(SCM):
         if variant == "observed":
             super().__init__(
                 lambda state: state[:, 1:] * [1, -1],
-                lambda state, action: action[:, None] * (_DIRECT_EFFECT + 1 - state[:, 1:]) * [1, 0],
+                lambda state, action: (
+                    action[:, None] * (_DIRECT_EFFECT + 1 - state[:, 1:]) * [1, 0]
+                ),
                 **coin_in_state("mode", (-1, 1), dict(num_actions=2) | options),
             )
             return
@@ -48,7 +50,9 @@ class ModeSwitch(SCM):
             policy=_acts_against_the_mode if variant == "confounded" else None,
         )
         pushes = _DIRECT_EFFECT * np.array([0, 1, -1])
-        super().__init__(lambda state: 0, lambda state, action: pushes[action], **defaults | options)
+        super().__init__(
+            lambda state: 0, lambda state, action: pushes[action], **defaults | options
+        )
 
 
 def _acts_against_the_mode(state: Array, mode: Array, num_actions: int) -> Array:

@@ -216,7 +216,9 @@ class SCM(gym.Env[Array, int]):
     def _batch(self, state: Array) -> Array:
         state = np.asarray(state, float)
         if state.ndim != 2 or state.shape[1] != self.dimensions:
-            raise ValueError(f"States must have shape (rows, {self.dimensions}), not {state.shape}.")
+            raise ValueError(
+                f"States must have shape (rows, {self.dimensions}), not {state.shape}."
+            )
         return state
 
     def _actions(self, action: int | Array, state: Array) -> Array:

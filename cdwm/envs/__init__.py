@@ -78,7 +78,9 @@ def describe(env: Env, config: Config | None = None) -> Task:
 
 def _make_gymnasium(name: str, render: bool) -> Env:
     if name.startswith("<"):
-        raise InputError(f"This run's environment came from the function {name}. In Python, pass it as `env`.")
+        raise InputError(
+            f"This run's environment came from the function {name}. In Python, pass it as `env`."
+        )
     module, _, env_id = name.rpartition(":")
     if module:
         try:
@@ -88,7 +90,9 @@ def _make_gymnasium(name: str, render: bool) -> Env:
     if env_id not in gym.registry:
         importlib.import_module("minigrid")  # registers its ids; slow, so only when needed
     if env_id not in gym.registry:
-        others = [key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)]
+        others = [
+            key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)
+        ]
         hint = did_you_mean(atari.bare_name(env_id), atari.ROMS, cutoff=0.75)
         hint = hint or did_you_mean(env_id, [*atari.ROMS, *others])
         raise InputError(

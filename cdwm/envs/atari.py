@@ -23,7 +23,9 @@ MAX_TRAINING_STEPS, MAX_EVALUATION_STEPS = 3_000, 27_000
 # The emulator aborts the process on these, which have no single-player mode.
 _TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
 ROMS = {
-    rom.title().replace("_", ""): rom for rom in roms.get_all_rom_ids() if rom not in _TWO_PLAYER_ROMS
+    rom.title().replace("_", ""): rom
+    for rom in roms.get_all_rom_ids()
+    if rom not in _TWO_PLAYER_ROMS
 }
 
 

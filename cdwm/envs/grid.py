@@ -22,7 +22,9 @@ class OneHotView(gym.ObservationWrapper[Array, Any, Any]):
         super().__init__(env)
         view: Any = env.observation_space
         height, width, _ = view["image"].shape
-        self._offsets = np.arange(height * width)[:, None] * sum(_KINDS) + np.cumsum((0, *_KINDS[:2]))
+        self._offsets = np.arange(height * width)[:, None] * sum(_KINDS) + np.cumsum(
+            (0, *_KINDS[:2])
+        )
         self._features = height * width * sum(_KINDS) + 4
         self.observation_space = gym.spaces.Box(0, 1, (self._features,), np.float32)
         # `done` does nothing, except where it ends the episode or is not offered.

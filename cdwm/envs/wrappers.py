@@ -42,7 +42,9 @@ class StackedImages(gym.Wrapper[Array, Any, Any, Any]):
             image = scaled.round().clip(0, 255).astype(np.uint8)
         if self.greyscale and image.shape[2:] == (3,):
             image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        return np.atleast_3d(cv2.resize(image, (self.size, self.size), interpolation=cv2.INTER_AREA))
+        return np.atleast_3d(
+            cv2.resize(image, (self.size, self.size), interpolation=cv2.INTER_AREA)
+        )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -1,0 +1,118 @@
+"""A fit as text, as HTML and as a figure. Names from the user's data always stay plain text."""
+
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cdwm.errors import InputError
+
+if TYPE_CHECKING:
+    from cdwm.identify.result import DynamicsFit
+
+CAVEAT = (
+    "Hidden confounding cannot be ruled out from such data. If something unrecorded drove both "
+    "the actions and the outcomes, these effects are biased, however narrow their intervals."
+)
+DRIFT_COLOUR, EFFECT_COLOUR = "#0072B2", "#D55E00"  # of Okabe and Ito's colour-blind-safe set
+_MAX_PLOTTED_COLUMNS, _MAX_PLOTTED_ROWS = 8, 1_000
+
+
+def _title(fit: "DynamicsFit") -> str:
+    noop = "no no-op" if fit.noop is None else f"no-op {fit.noop!r}"
+    return (
+        f"Mean change per step, with 95% intervals ({len(fit._data.state):,} rows; "
+        f"{fit.model} model, anchor {fit.anchor}, {noop})"
+    )
+
+
+def _parts(fit: "DynamicsFit") -> list[str]:
+    return ["drift", *(f"effect of {label}" for label in fit.actions)]
+
+
+def _cells(fit: "DynamicsFit") -> list[list[str]]:
+    rows = [["", *fit.names]]
+    for part, estimates in zip(_parts(fit), fit._estimates.transpose(1, 2, 0), strict=True):
+        rows.append([part, *(f"{x:.4g} [{low:.4g}, {high:.4g}]" for x, low, high in estimates)])
+    return rows
+
+
+def _notes(fit: "DynamicsFit") -> list[str]:
+    notes = []
+    if fit._data.source is not None:
+        errors = fit.errors()
+        both = [f"{path} {errors[f'{path}_rmse']:.3g}" for path in ("f_env", "f_agent")]
+        notes.append(f"RMSE against the truth: {', '.join(both)}. Prediction loss: {fit.loss:.4g}.")
+    if fit.anchor not in ("hard", "penalty"):
+        notes.append("This anchor does not hold the no-op's effect at 0 (assumption vi).")
+    return [*notes, *(f"Warning: {finding.message}" for finding in fit.warnings), CAVEAT]
+
+
+def as_text(fit: "DynamicsFit") -> str:
+    def printable(text: str) -> str:
+        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+    rows = [[printable(cell) for cell in row] for row in _cells(fit)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join([_title(fit), "", *table, "", *map(printable, _notes(fit))])
+
+
+def as_html(fit: "DynamicsFit") -> str:
+    def row(cells: list[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    header, *body = _cells(fit)
+    table = row(header, "th") + "".join(row(cells, "td") for cells in body)
+    notes = "".join(f"<p>{escape(note)}</p>" for note in _notes(fit))
+    # The classes keep a notebook's MathJax away from dollar signs in names.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(_title(fit))}</b></p>'
+        f"<table>{table}</table>{notes}</div>"
+    )
+
+
+def plot(fit: "DynamicsFit") -> Any:
+    """One row of panels for each of the first eight state columns."""
+    try:
+        from matplotlib import pyplot, rc_context
+    except ImportError as error:
+        raise InputError("Plots need matplotlib. Install it, or cdwm's extra `plots`.") from error
+
+    data, names = fit._data, fit.names[:_MAX_PLOTTED_COLUMNS]
+    rows = np.random.default_rng(0).permutation(len(data.state))[:_MAX_PLOTTED_ROWS]
+    state, parts = data.state[rows], _parts(fit)
+    drift, effect = fit._split(state, data.action[rows])
+    truth = None if data.source is None else fit._beside(None)
+    size = 12, len(names) * max(2.6, 0.25 * len(parts))
+    with rc_context(
+        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    ):
+        figure, grid = pyplot.subplots(
+            len(names), 3, figsize=size, squeeze=False, layout="constrained"
+        )
+        for column, (name, (means, paths, residuals)) in enumerate(zip(names, grid, strict=True)):
+            value, low, high = fit._estimates[..., column]
+            colours = [DRIFT_COLOUR] + [EFFECT_COLOUR] * len(fit.actions)
+            means.axvline(0, color="0.8")
+            means.hlines(range(len(parts)), low, high, colours)
+            means.scatter(value, range(len(parts)), 18, colours)
+            means.set_yticks(range(len(parts)), parts)
+            means.set(xlabel=f"mean change in {name}, 95% interval", ylim=(len(parts) - 0.5, -0.5))
+
+            both = ("f_env", drift, DRIFT_COLOUR), ("f_agent", effect, EFFECT_COLOUR)
+            for path, found, colour in both:
+                x, y = state[:, column], found[:, column]
+                if truth is not None:
+                    y, x = (values[rows, ..., column] for values in truth[path])
+                paths.scatter(x, y, 4, colour, alpha=0.4, label=path, linewidths=0)
+            if truth is not None:
+                paths.axline((0, 0), slope=1, color="0.5", linewidth=0.7)
+            along = name if truth is None else f"true change in {name}"
+            paths.set(xlabel=along, ylabel=f"fitted change in {name}")
+            paths.legend(markerscale=3, frameon=False)
+
+            residuals.hist(fit.residuals[:, column], 50, color="0.6")
+            residuals.set(xlabel=f"residual of {name}", ylabel="rows")
+    pyplot.close(figure)  # or a notebook would show it twice
+    return figure

@@ -1,0 +1,131 @@
+"""Eq. 16: least squares on the change of state."""
+
+import copy
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdwm import machine
+from cdwm.config import ANCHORS
+from cdwm.dynamics import Dynamics
+from cdwm.errors import InputError, did_you_mean
+from cdwm.identify import checks, models
+from cdwm.identify.data import as_data
+from cdwm.identify.readout import Readout
+from cdwm.identify.result import DynamicsFit, Scale
+
+_BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 256, 0.02, 0.05
+_HELD_OUT_SHARE, _MAX_HELD_OUT, _CHECK_EVERY = 0.15, 4_096, 25
+_RESAMPLES, _LEVEL = 1_000, 0.95
+
+
+def fit_dynamics(
+    data: Any,
+    action: Any = None,
+    next_state: Any = None,
+    *,
+    noop: Any = None,
+    model: str = "dual",
+    anchor: str = "hard",
+    anchor_weight: float = 1.0,
+    hidden_size: int = 64,
+    updates: int = 2_000,
+    leak: float = 0.0,
+    ignore: Collection[str] = (),
+    seed: int = 0,
+) -> DynamicsFit:
+    """Split observed changes of state into drift and each action's effect.
+
+    Give the arrays `state, action, next_state`, or one of: a data frame or a file with columns
+    `action`, `X` and `next_X`; a toy world's sample.
+
+    - `noop`: the action that does nothing. By default 0, or a word such as `noop` or `wait`.
+    - `model`: `dual` (the agent's `DualPathDynamics`), `monolithic` or `film`.
+    - `anchor`, `anchor_weight`: as in `DualPathDynamics`; assumption (vi).
+    - `hidden_size`, `updates`: too few of either break assumption (iv).
+    - `leak`: above 0, `f_env` sees the action, which breaks assumption (v).
+    - `ignore`: columns that are not part of the state.
+    """
+    for name, choice, valid in ("model", model, models.MODELS), ("anchor", anchor, ANCHORS):
+        if choice not in valid:
+            hint = did_you_mean(str(choice), valid)
+            raise InputError(f"{name} must be one of {', '.join(valid)}, not {choice!r}.{hint}")
+    floors = dict(hidden_size=1, updates=0, anchor_weight=0, leak=0, seed=0)
+    for (name, low), value in zip(
+        floors.items(), (hidden_size, updates, anchor_weight, leak, seed), strict=True
+    ):
+        if not low <= value < 2**32:
+            raise InputError(f"{name} must be between {low} and {2**32 - 1}, not {value}.")
+    if leak and model != "dual":
+        raise InputError("leak applies to the dual model only.")
+
+    data = as_data(data, action, next_state, ignore)
+    noop_index, actions = data.find_noop(noop), len(data.labels)
+    if model == "monolithic":  # it is read by subtraction, whatever was asked
+        anchor = "hard"
+    if noop_index is None and anchor in ("hard", "penalty"):
+        anchor = "centred"
+    change = data.next_state - data.state
+    state_scale, change_scale = Scale.of(data.state), Scale.of(change)
+    tensors = (
+        state_scale.apply(data.state),
+        torch.from_numpy(data.action),
+        change_scale.apply(change),
+    )
+
+    with machine.tuned(threads=1), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        dynamics = models.build(
+            model, len(data.names), actions, hidden_size, anchor, noop_index, leak
+        )
+        _descend(dynamics, *tensors, anchor_weight, updates)
+        readout = Readout(dynamics, *tensors, anchor_weight)
+        readout.solve()
+        rng = np.random.default_rng(seed)
+        means, resampled = readout.bootstrap(actions, noop_index or 0, _RESAMPLES, rng)
+
+    estimates = np.stack([means, *np.quantile(resampled, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], 0)])
+    estimates *= change_scale.spread
+    estimates[:, 0] += change_scale.centre
+    fit = DynamicsFit(
+        dynamics, data, model, anchor, noop_index, state_scale, change_scale, estimates
+    )
+    fit.warnings += checks.find_all(fit, noop)
+    return fit
+
+
+def _descend(
+    dynamics: Dynamics,
+    state: Tensor,
+    action: Tensor,
+    change: Tensor,
+    anchor_weight: float,
+    updates: int,
+) -> None:
+    """AdamW, keeping the weights that do best on held-out rows: small tables overfit quickly."""
+
+    def loss(rows: Tensor) -> Tensor:
+        drift, effect = dynamics.split(state[rows], action[rows])
+        error = (drift + effect - change[rows]).square().mean()
+        penalty = dynamics.penalty(state[rows], action[rows])
+        return error if penalty is None else error + anchor_weight * penalty.mean()
+
+    held = min(int(_HELD_OUT_SHARE * len(state)), _MAX_HELD_OUT)
+    order = torch.randperm(len(state))
+    held_out, training = order[:held] if held else order, order[held:]
+    optimiser = torch.optim.AdamW(dynamics.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+    least, best = math.inf, dynamics.state_dict()
+    for update in range(1, updates + 1):
+        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - (update - 1) / updates)
+        optimiser.zero_grad()
+        loss(training[torch.randint(len(training), (_BATCH,))]).backward()
+        optimiser.step()
+        if update % _CHECK_EVERY == 0 or update == updates:
+            with torch.no_grad():
+                if (found := float(loss(held_out))) < least:
+                    least, best = found, copy.deepcopy(dynamics.state_dict())
+    dynamics.load_state_dict(best)

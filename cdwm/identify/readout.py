@@ -1,0 +1,114 @@
+"""With its hidden layers held fixed, a dynamics is a linear regression in its output layers.
+
+That gives two things cheaply: an exact finish to gradient descent, and a bootstrap that solves
+the regression again instead of training a network for each resample.
+"""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cdwm._tree import Array
+from cdwm.dynamics import DualPathDynamics, Dynamics
+
+BLOCK = 4_096  # rows at a time, so that memory does not grow with the data
+_DAMPING = 1.0  # in squared standardised units: about one row's worth of doubt
+_INTERVAL_DAMPING = 1e-3  # less, because gradient descent has fitted some noise already
+
+
+def _output_layers(dynamics: Dynamics) -> list[nn.Linear]:
+    if isinstance(dynamics, DualPathDynamics):
+        return [dynamics.env_path[-1], dynamics.agent_path.output]  # type: ignore[list-item]
+    return [dynamics.g.output]  # type: ignore[list-item, union-attr]
+
+
+def _weights(dynamics: Dynamics) -> list[Tensor]:
+    """Views of the output weights, each `[dimensions, features]`."""
+    parameters = [p for layer in _output_layers(dynamics) for p in layer.parameters()]
+    return [p.data.view(len(p), -1) for p in parameters]
+
+
+class Readout:
+    """The regression of `change` on a dynamics' hidden features, anchor's penalty included."""
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        state: Tensor,
+        action: Tensor,
+        change: Tensor,
+        anchor_weight: float,
+    ) -> None:
+        self.dynamics, self.state, self.action, self.change = dynamics, state, action, change
+        # A twin whose output weights are the identity returns the features themselves.
+        self.widths = [weight.shape[1] for weight in _weights(dynamics)]
+        self.twin, self.identity = copy.deepcopy(dynamics), torch.eye(sum(self.widths))
+        parameters = [p for layer in _output_layers(self.twin) for p in layer.parameters()]
+        for parameter, block in zip(parameters, self.identity.split(self.widths, 1), strict=True):
+            parameter.data = block.contiguous().view(len(block), *parameter.shape[1:])
+
+        self.gram = torch.zeros_like(self.identity, dtype=torch.float64)
+        self.moment = self.gram.new_zeros(len(self.gram), change.shape[1])
+        for rows, features in self._blocks():
+            self.gram += features.T @ features
+            self.moment += features.T @ change[rows].double()
+            if isinstance(self.twin, DualPathDynamics):
+                penalised = self.twin.penalised_effect(state[rows], action[rows])
+                if penalised is not None:
+                    self.gram += anchor_weight * penalised.double().T @ penalised.double()
+
+    def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
+        for start in range(0, len(self.state), BLOCK):
+            rows = slice(start, start + BLOCK)
+            drift, effect = self.twin.split(self.state[rows], self.action[rows])
+            yield rows, (drift + effect).double()
+
+    @torch.no_grad()
+    def solve(self) -> None:
+        """Move the output weights to the optimum, by the shortest way where it is not unique."""
+        weights = _weights(self.dynamics)
+        gradient = self.moment - self.gram @ torch.cat(weights, 1).T.double()
+        step = torch.linalg.solve(self.gram + _DAMPING * self.identity, gradient)
+        for weight, part in zip(weights, step.T.split(self.widths, 1), strict=True):
+            weight += part
+
+    @torch.no_grad()
+    def bootstrap(
+        self, num_actions: int, reference: int, resamples: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """The mean drift and each action's mean effect, `[1 + actions, dimensions]`.
+
+        Also returns their values under each resample of the rows, to first order.
+        """
+        count, weights = len(self.state), torch.cat(_weights(self.dynamics), 1).T.double()
+        groups = min(count, BLOCK)  # row i is in group i modulo this; groups are resampled
+
+        def parts(state: Tensor) -> Iterator[Tensor]:
+            yield self.twin.split(state, torch.full((len(state),), reference))[0].double()
+            for action in range(num_actions):
+                yield self.twin.split(state, torch.full((len(state),), action))[1].double()
+
+        # A row moves a mean twice: as one of the states averaged over, and through the weights.
+        sums = weights.new_zeros(groups, 1 + num_actions, weights.shape[1])
+        mean_features = weights.new_zeros(1 + num_actions, len(weights))
+        for state in self.state.split(BLOCK):
+            for index, features in enumerate(parts(state)):
+                mean_features[index] += features.sum(0) / count
+                sums[: len(state), index] += features @ weights
+        means = mean_features @ weights
+        sums -= torch.bincount(torch.arange(count) % groups)[:, None, None] * means
+        sums /= count
+
+        inverse = torch.linalg.inv(self.gram + _INTERVAL_DAMPING * self.identity)
+        for rows, features in self._blocks():
+            pull = features @ inverse
+            leverage = (pull * features).sum(-1, keepdim=True).clamp(max=0.9)
+            residual = (self.change[rows] - features @ weights) / (1 - leverage)  # as if held out
+            sums[: len(pull)] += (pull @ mean_features.T)[:, :, None] * residual[:, None]
+
+        draws = rng.multinomial(groups, np.full(groups, 1 / groups), resamples) - 1.0
+        return means.numpy(), means.numpy() + np.tensordot(draws, sums.numpy(), 1)

@@ -1,0 +1,188 @@
+"""A fitted split, in the data's own units."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdwm._tree import Array
+from cdwm.dynamics import Dynamics
+from cdwm.errors import InputError, did_you_mean
+from cdwm.identify import display
+from cdwm.identify.data import Data
+from cdwm.identify.readout import BLOCK
+
+
+class Finding(NamedTuple):
+    """A reason, seen in the data alone, to doubt the split."""
+
+    kind: str  # no_noop, few_noop, few_rows, untried or hidden_mode
+    message: str
+
+
+class Scale(NamedTuple):
+    """The network sees each column standardised, so that its units cannot matter."""
+
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, columns: Array) -> "Scale":
+        size = np.abs(columns).max(0)
+        size[size == 0] = 1
+        spread = size * (columns / size).std(0)  # divided first, or squares could overflow
+        return cls(columns.mean(0), np.where(spread > 0, spread, 1e-9 * size))
+
+    def apply(self, columns: Array) -> Tensor:
+        return torch.from_numpy((columns - self.centre) / self.spread).float()
+
+
+@dataclass(eq=False, repr=False)
+class DynamicsFit:
+    """What `fit_dynamics` found. Print it, or leave it at the end of a notebook's cell."""
+
+    dynamics: Dynamics  # the network, in standardised units
+    _data: Data
+    model: str
+    anchor: str
+    _noop: int | None
+    _state_scale: Scale
+    _change_scale: Scale
+    _estimates: Array  # [value, low, high] x [drift, each action] x [dimensions]
+    warnings: list[Finding] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return self._data.names
+
+    @property
+    def actions(self) -> list[str]:
+        return self._data.labels
+
+    @property
+    def noop(self) -> str | None:
+        return None if self._noop is None else self.actions[self._noop]
+
+    @property
+    def drift(self) -> dict[str, float]:
+        """`f_env` averaged over the rows' states, by column."""
+        return self._by_name(self._estimates[0, 0])
+
+    @property
+    def effects(self) -> dict[str, dict[str, float]]:
+        """`f_agent` averaged over all rows' states, by action and column."""
+        return dict(zip(self.actions, map(self._by_name, self._estimates[0, 1:]), strict=True))
+
+    @property
+    def intervals(self) -> dict[str, Any]:
+        """95% bootstrap intervals `[low, high]`, laid out like `drift` and `effects`."""
+        drift, *effects = map(self._by_name, self._estimates[1:].transpose(1, 2, 0))
+        return {"drift": drift, "effects": dict(zip(self.actions, effects, strict=True))}
+
+    def _by_name(self, values: Array) -> dict[str, Any]:
+        return dict(zip(self.names, values.tolist(), strict=True))
+
+    def f_env(self, state: Any) -> Array:
+        """The drift at states `[rows, dimensions]`."""
+        return self._split(state, self._noop or 0)[0]
+
+    def f_agent(self, state: Any, action: Any) -> Array:
+        """The effect of one action, or of one per row, named as in the data."""
+        return self._split(state, self._indices(action))[1]
+
+    def predict(self, state: Any, action: Any) -> Array:
+        """The mean next state (Eq. 3)."""
+        drift, effect = self._split(state, self._indices(action))
+        return self._states(state) + drift + effect
+
+    def _indices(self, action: Any) -> Array:
+        distinct, index = np.unique(np.asarray(action, str), return_inverse=True)
+        found = [self._data.find_action(each) for each in distinct.tolist()]
+        if None in found:
+            unknown = str(distinct[found.index(None)])
+            raise InputError(
+                f"No row had the action {unknown!r}.{did_you_mean(unknown, self.actions)}"
+            )
+        return np.array(found, int)[index]
+
+    def _states(self, state: Any) -> Array:
+        state = np.asarray(state[self.names] if hasattr(state, "columns") else state, float)
+        if state.ndim < 2 and len(self.names) in (1, state.size):
+            state = state.reshape(-1, len(self.names))
+        if state.shape[1:] != (len(self.names),):
+            raise InputError(
+                f"States must have shape (rows, {len(self.names)}), not {state.shape}."
+            )
+        return state
+
+    @torch.no_grad()
+    def _split(self, state: Any, action: int | Array) -> tuple[Array, Array]:
+        states = self._state_scale.apply(self._states(state))
+        actions = torch.as_tensor(action).expand(len(states))
+        blocks = map(self.dynamics.split, states.split(BLOCK), actions.split(BLOCK))
+        drift, effect = (torch.cat(part).double().numpy() for part in zip(*blocks, strict=True))
+        centre, spread = self._change_scale
+        return centre + spread * drift, spread * effect
+
+    @cached_property
+    def residuals(self) -> Array:
+        """What the fit leaves unexplained, `[rows, dimensions]`."""
+        drift, effect = self._split(self._data.state, self._data.action)
+        return self._data.next_state - self._data.state - drift - effect
+
+    @property
+    def loss(self) -> float:
+        """Eq. 16 on the fitted rows."""
+        return float(np.square(self.residuals).sum(-1).mean())
+
+    def errors(self, truth: Any = None) -> dict[str, float]:
+        """Root mean squared errors of both paths, plain and relative to the truth's size.
+
+        `truth` is a toy world's sample: by default the fitted one. That of `f_agent` is over
+        every state and every action in the data but the no-op, whichever was taken there.
+        """
+        errors = {}
+        for path, (found, true) in self._beside(truth).items():
+            error, size = (np.sqrt(np.square(x).sum(-1).mean()) for x in (found - true, true))
+            errors[f"{path}_rmse"] = float(error)
+            errors[f"{path}_relative_rmse"] = float(error / size) if size else np.nan
+        return errors
+
+    def _beside(self, truth: Any) -> dict[str, tuple[Array, Array]]:
+        """For each path, its fitted and its true values."""
+        truth = truth or self._data.source
+        if truth is None:
+            raise InputError("The truth is unknown for these data. Pass a toy world's sample.")
+        acting = [int(label) for label in self.actions if label != self.noop] or [0]
+        effects = np.stack([self.f_agent(truth.state, action) for action in acting], 1)
+        return {
+            "f_env": (self.f_env(truth.state), truth.true_drift),
+            "f_agent": (effects, truth.true_effects[:, acting]),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `cdwm identify --json` prints."""
+        return {
+            "drift": self.drift,
+            "effects": self.effects,
+            "intervals": self.intervals,
+            "warnings": [finding.message for finding in self.warnings],
+            "caveat": display.CAVEAT,
+            "noop": self.noop,
+            "rows": len(self._data.state),
+            "model": self.model,
+            "anchor": self.anchor,
+        }
+
+    def plot(self) -> Any:
+        """A matplotlib figure: the means with their intervals, and each path over the state."""
+        return display.plot(self)
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)

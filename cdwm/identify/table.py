@@ -1,0 +1,165 @@
+"""Delimited text as people and spreadsheets save it, to columns of cells and then numbers."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cdwm._tree import Array
+from cdwm.errors import InputError
+
+MAX_BYTES, MAX_ROWS, MAX_CELLS = 250_000_000, 1_000_000, 10_000_000
+_DELIMITERS = ",;\t| "
+_MAX_TITLE_LINES = 100
+_SPACERS = str.maketrans({"\u2212": "-"} | dict.fromkeys("\u00a0\u202f\u2019'", " "))
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ]\d{{3}})+)"
+    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?")
+
+
+_WRITTEN_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    columns: list[Any]  # one sequence of cells for each name in the header
+    rows: Sequence[Any]  # what to call each row in a message: in a file, its line
+    delimiter: str = ","
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
+    """Skips any title above the header, blank rows, and repeats of the header."""
+    text = _read_text(path)
+    delimiter, header_line = _find_header(text, is_header)
+    lines = _split(text, delimiter)
+    header = next(cells for line, cells in lines if line == header_line)
+    most_rows = min(MAX_ROWS, MAX_CELLS // len(header))
+    if (
+        text.count("\n") > most_rows
+        and len(re.findall(r"(?m)^\W*?\w", text)) > most_rows + header_line
+    ):
+        raise too_large()
+    body, rows = [], []
+    for line, cells in lines:
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]):
+            hint = " Numbers with commas need quotes, or semicolons between the cells."
+            raise InputError(
+                f"Row {line} has {len(cells)} cells, and the header has {len(header)}."
+                + hint * (delimiter == ",")
+            )
+        body.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
+        rows.append(line)
+    columns = [[cells[index] for cells in body] for index in range(len(header))]
+    return Table(header, columns, rows, delimiter)
+
+
+def too_large() -> InputError:
+    return InputError(
+        f"There is too much data: the limits are {MAX_ROWS:,} rows, {MAX_CELLS:,} cells and "
+        f"{MAX_BYTES // 10**6} MB. Fit a random sample of the rows."
+    )
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large()
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise too_large()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    elif b"\0" in data[:4096]:
+        raise InputError(f"{path} is not plain text. Save it as CSV in UTF-8.")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and its cells, stripped."""
+    lines = map(str.strip, io.StringIO(text)) if delimiter == " " else io.StringIO(text)
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"Row {line} cannot be read ({error}). Is a quote left open?") from error
+
+
+def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str, int]:
+    """The delimiter and the header's line. Failing a likely header, the first of the widest rows."""
+    top = "\n".join(text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES])
+    widest, fallback = 0, None
+    for delimiter in _DELIMITERS:
+        for line, cells in _split(top, delimiter):
+            if is_header(cells):
+                return delimiter, line
+            # Decimal commas split rows too, so only cells with letters count.
+            width = sum(bool(re.match(r"[^\W\d]", cell)) for cell in cells) if any(cells) else -1
+            if (width > widest and delimiter != " ") or (fallback is None and width >= 0):
+                widest, fallback = width, (delimiter, line)
+    if fallback is None:
+        raise InputError("The file is empty.")
+    return fallback
+
+
+def read_numbers(table: Table, indices: Sequence[int]) -> Array:
+    """Those columns as finite numbers `[rows, columns]`, with one decimal mark throughout."""
+    try:
+        numbers = np.stack([np.asarray(table.columns[index], float) for index in indices], 1)
+        # With semicolons, 1.234 may be a thousand and more, so look at the cells themselves.
+        if np.isfinite(numbers).all() and table.delimiter != ";":
+            return numbers
+    except (ValueError, TypeError):
+        pass
+    cells = [[str(cell).strip().translate(_SPACERS) for cell in table.columns[i]] for i in indices]
+
+    def place(column: int, row: int) -> str:
+        name = table.header[indices[column]]
+        return f"Row {table.rows[row]}, column {name!r} holds {cells[column][row][:40]!r}"
+
+    evidence: dict[str, str] = {}  # for each decimal mark, the first cell that needs it
+    doubt = None
+    for row in range(len(table.rows)):
+        for column in range(len(indices)):
+            cell = cells[column][row]
+            marks = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.fullmatch(cell)]
+            if not marks:
+                raise InputError(
+                    f"{place(column, row)}, not a finite number. Fix or delete the row."
+                )
+            if len(marks) == 1 and marks[0] not in evidence:
+                evidence[marks[0]] = place(column, row)
+            elif doubt is None and ("," in cell or ("." in cell and table.delimiter == ";")):
+                doubt = place(column, row)
+    if len(evidence) == 2:
+        raise InputError(
+            f"Decimal points and commas are mixed. {evidence['.']}. {evidence[',']}. Use one kind."
+        )
+    if doubt and not evidence:
+        raise InputError(
+            f"{doubt}, and nothing shows whether that mark is for decimals or for thousands. "
+            "Save the file with decimal points, commas between the cells, and no thousands marks."
+        )
+    plain = str.maketrans(",", ".", ". ") if "," in evidence else str.maketrans("", "", ", ")
+    numbers = np.array([[float(cell.translate(plain)) for cell in column] for column in cells]).T
+    for row, column in np.argwhere(~np.isfinite(numbers))[:1]:
+        raise InputError(f"{place(column, row)}, which is too large to be a number.")
+    return numbers
