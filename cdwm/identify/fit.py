@@ -18,7 +18,8 @@ from cdwm.identify.data import as_data
 from cdwm.identify.readout import Readout
 from cdwm.identify.result import DynamicsFit, Scale
 
-_BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 256, 0.02, 0.05
+_BATCH, _LEARNING_RATE = 512, 0.015
+_PRIOR_ROWS = 200  # weight decay is this over the number of rows: a prior fades as data grow
 _HELD_OUT_SHARE, _MAX_HELD_OUT, _CHECK_EVERY = 0.15, 4_096, 25
 _RESAMPLES, _LEVEL = 1_000, 0.95
 
@@ -33,7 +34,7 @@ def fit_dynamics(
     anchor: str = "hard",
     anchor_weight: float = 1.0,
     hidden_size: int = 64,
-    updates: int = 2_000,
+    updates: int = 1_000,
     leak: float = 0.0,
     ignore: Collection[str] = (),
     seed: int = 0,
@@ -117,7 +118,8 @@ def _descend(
     held = min(int(_HELD_OUT_SHARE * len(state)), _MAX_HELD_OUT)
     order = torch.randperm(len(state))
     held_out, training = order[:held] if held else order, order[held:]
-    optimiser = torch.optim.AdamW(dynamics.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+    decay = _PRIOR_ROWS / max(len(state), 1_000)
+    optimiser = torch.optim.AdamW(dynamics.parameters(), weight_decay=decay, fused=True)
     least, best = math.inf, dynamics.state_dict()
     for update in range(1, updates + 1):
         optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - (update - 1) / updates)
