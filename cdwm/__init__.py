@@ -13,7 +13,7 @@ from cdwm.identify import DynamicsFit, fit_dynamics
 from cdwm.model import Task
 from cdwm.runs import Run, load_run
 from cdwm.search import MCTS, Plan, Root, Step
-from cdwm.training import train
+from cdwm.training import resume, train
 
 try:
     __version__ = version("cdwm")
@@ -42,5 +42,6 @@ __all__ = [
     "fit_dynamics",
     "load_run",
     "make_env",
+    "resume",
     "train",
 ]

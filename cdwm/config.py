@@ -8,6 +8,7 @@ from cdwm.errors import InputError, did_you_mean
 
 T = TypeVar("T")
 ANCHORS = ("hard", "penalty", "ridge", "centred", "none")
+_OF_THE_RUN = "steps", "seed", "device", "threads", "eval_episodes", "log_every", "checkpoint_seconds"
 
 
 def _setting(default: T, doc: str, low: float = 0, high: float = math.inf) -> T:
@@ -43,12 +44,14 @@ class Config:
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     eval_episodes: int = _setting(20, "whole episodes played with the final weights", 1)
     log_every: int = _setting(2_000, "agent steps between rows of metrics.csv", 1)
+    checkpoint_seconds: float = _setting(180.0, "time between checkpoints")
 
     # Observations
     image_size: int = _setting(64, "side of the square that images are resized to", 16, 256)
     greyscale: bool = _setting(True, "drop colour from images")
     frame_stack: int = _setting(4, "frames in an image observation", 1, 16)
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
+    atari_rewards: str = _choice("log", "what the learner sees: the sign, or that times log2(1 + size)", "log", "sign")
     noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
 
     # The model
@@ -91,7 +94,6 @@ class Config:
     reanalyse_every: int = _setting(128, "updates between one pool and the next", 1)
     td_steps: int = _setting(10, "n of the n-step value target", 1)
     td_lambda: float = _setting(0.8, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
-    td_correction: float = _setting(0.0, "share of each old action's regret given back", 0, 1)
     priority_exponent: float = _setting(0.5, "replay by value error to this power; 0 is uniform")
     importance_exponent: float = _setting(0.5, "how far loss weights undo the priorities", 0, 1)
     max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
@@ -101,8 +103,8 @@ class Config:
     unroll_steps: int = _setting(5, "K, the steps unrolled through the dynamics", 1)
     unroll_gradient: float = _setting(0.7, "share of the gradient that passes back a step", 0, 1)
     policy_weight: float = _setting(0.5, "weight of the policy loss")
-    value_weight: float = _setting(2.0, "lambda_v")
-    reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
+    value_weight: float = _setting(4.0, "lambda_v")
+    reward_weight: float = _setting(3.0, "lambda_r; it also weighs predicting an episode's end")
     latent_weight: float = _setting(2.0, "lambda_d")
     latent_loss: str = _choice(
         "relative",
@@ -113,9 +115,10 @@ class Config:
     spread_weight: float = _setting(2.0, "penalty on the squared cosine between a batch's latents")
     motion_weight: float = _setting(50.0, "weight of predicting which parts of an image change")
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy")
-    learning_rate: float = _setting(1e-3, "AdamW's rate for the world model", 1e-12, 1)
-    head_learning_rate: float = _setting(1e-3, "its rate for the policy and value heads", 1e-12, 1)
-    final_rate_share: float = _setting(0.1, "both rates fall to this share of their start", 0, 1)
+    learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
+    head_learning_rate: float = _setting(2e-3, "its rate for the policy and value heads", 1e-12, 1)
+    final_rate_share: float = _setting(0.05, "both rates fall to this share of their start", 0, 1)
+    decay_steps: int = _setting(100_000, "agent steps over which they fall, on a cosine", 1)
     weight_decay: float = _setting(0.1, "AdamW's decay, on weight matrices")
     max_gradient_norm: float = _setting(5.0, "gradients are clipped to this norm", 1e-12)
     target_rate: float = _setting(
@@ -161,6 +164,11 @@ class Config:
         if changes.get("preset", self.preset) != self.preset:
             raise InputError("A config's preset cannot change. Use Config.from_preset.")
         return replace(self, **changes)
+
+    def changes_from(self, other: "Config") -> dict[str, Any]:
+        """The settings that make this a different agent, not just a different run of it."""
+        differing = (name for name, value in vars(self).items() if value != getattr(other, name))
+        return {name: getattr(self, name) for name in differing if name not in _OF_THE_RUN}
 
 
 def _check(setting: Field[Any], value: Any) -> None:
@@ -214,6 +222,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": _FULL_SIZE
     | dict(
         frame_differences=False,
+        atari_rewards="sign",
         value_bins=1,
         anchor="none",
         bonus_weight=0.05,
@@ -224,7 +233,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         epsilon=0.0,
         td_steps=5,
         td_lambda=1.0,
-        td_correction=0.0,
         priority_exponent=0.0,
         max_shift=0,
         unroll_gradient=1.0,
@@ -245,6 +253,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     ),
     "tiny": dict(
         steps=4_000,
+        decay_steps=4_000,
+        replay_capacity=20_000,
         precision="float32",
         warmup_steps=400,
         updates_per_step=0.25,

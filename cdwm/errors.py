@@ -1,7 +1,8 @@
-"""The one error that means "your input is wrong", as opposed to "our code is"."""
+"""The ways in which a command ends early that are no fault of our code."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -13,3 +14,22 @@ def did_you_mean(name: str, valid: Iterable[str], cutoff: float = 0.4) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+class Diverged(FloatingPointError):
+    """Learning has produced NaN or infinity."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The loss is no longer finite, so training stopped. Any earlier checkpoint is whole. "
+            "Start a new run with a lower learning_rate, or with smaller rewards."
+        )
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a run, after it had saved itself."""
+
+    def __init__(self, signal: int, steps: int, path: Path | None) -> None:
+        advice = f" `cdwm resume {path}` continues from there." if path else ""
+        super().__init__(f"Stopped at step {steps}.{advice}")
+        self.signal = signal

@@ -9,7 +9,7 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
-from cdwm.envs import Env, EnvSource, describe, make_env
+from cdwm.envs import Env, EnvSource, check_task, make_env
 from cdwm.errors import InputError
 from cdwm.machine import tuned
 from cdwm.runs import Run, load_run
@@ -63,9 +63,7 @@ def evaluate(
         for index in range(min(episodes, _SIDE_BY_SIDE))
     ]
     try:
-        if describe(envs[0], agent.config) != agent.task:
-            found = describe(envs[0], agent.config)
-            raise InputError(f"The agent was built for {agent.task}, but {env} is {found}.")
+        check_task(envs[0], agent.task, agent.config)
         film = None if gif is None else _Film(envs[0])
         with tuned(agent.config.threads):
             evaluation = _play(agent, envs, episodes, seed, film, progress)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -86,7 +87,7 @@ class Learner:
         self._learned, self._averaged = _float_state(self.model), _float_state(agent.model)
 
     def update(self, batch: Batch, progress: float = 0.0) -> dict[str, Tensor]:
-        """One gradient step, `progress` of the way through the run. Returns the losses."""
+        """One gradient step, `progress` of the way through the decay. Returns the losses."""
         config = self.config
         remaining = (1 + math.cos(math.pi * progress)) / 2
         share = config.final_rate_share + (1 - config.final_rate_share) * remaining
@@ -102,6 +103,18 @@ class Learner:
         self.optimiser.step()
         torch._foreach_lerp_(self._averaged, self._learned, config.target_rate)
         return {name: loss.detach() for name, loss in losses.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        moments = [self.optimiser.state.get(parameter) for parameter in self.parameters]
+        return {"model": self.model.state_dict(), "moments": moments}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        for parameter, moments in zip(self.parameters, state["moments"], strict=True):
+            for name, moment in (moments or {}).items():
+                # Fused AdamW needs each moment laid out in memory as its parameter is.
+                like = parameter.new_empty(()) if name == "step" else torch.empty_like(parameter)
+                self.optimiser.state[parameter][name] = like.copy_(moment)
 
 
 def _float_state(model: nn.Module) -> list[Tensor]:

@@ -5,7 +5,7 @@ and searched once with the current agent. The next batches all come from that po
 overlap, so one encoding and one search serve up to `unroll_steps + 1` of them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cdwm._tree import Array
 from cdwm.agent import Agent
+from cdwm.errors import Diverged
 from cdwm.machine import mixed_precision
 from cdwm.pixels import motion_map, shift_segments
 from cdwm.replay import Replay, Segments
@@ -42,7 +43,6 @@ def value_targets(
     discount: float,
     steps: int,
     blend: float = 1.0,
-    regret: Array | float = 0.0,
 ) -> Array:
     """n-step returns `[segments, length]` that bootstrap from `values`.
 
@@ -52,7 +52,7 @@ def value_targets(
     targets = values
     for _ in range(steps):
         future = np.where(segments.terminal, 0, np.roll(targets, -1, axis=1))
-        longer = segments.reward + discount * future + regret
+        longer = segments.reward + discount * future
         targets = np.where(segments.acted, values + blend * (longer - values), values)
     return targets
 
@@ -93,19 +93,15 @@ class Pool:
             ]
         policy = np.concatenate([plan.policy for plan in plans]).reshape(count, length, -1)
         values = np.concatenate([plan.value for plan in plans]).reshape(count, length)
-        q = np.concatenate([plan.q for plan in plans]).reshape(count, length, -1)
-        regret = config.td_correction * (
-            values - np.take_along_axis(q, segments.action[..., None], -1)[..., 0]
-        )
-        targets = value_targets(
-            segments, values, config.discount, config.td_steps, config.td_lambda, regret
-        )
+        targets = value_targets(segments, values, config.discount, config.td_steps, config.td_lambda)
         self.policy = self._flatten(policy.astype(np.float32))
         self.value = self._flatten(targets.astype(np.float32))
 
         self.starts = np.flatnonzero(segments.acted & (np.arange(length) < starts))
         error = (agent.model.predict(self.latent)[1] - self.value).abs()
         self.value_error = error.cpu().numpy()[self.starts].astype(np.float64)
+        if not np.isfinite(self.value_error).all():
+            raise Diverged
         priority = (self.value_error + _MIN_PRIORITY) ** config.priority_exponent
         self.probability = priority / priority.sum()
         weight = self.probability**-config.importance_exponent
@@ -134,3 +130,14 @@ class Pool:
             value=self.value[states],
             motion=None if self.motion is None else self.motion[states],
         )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name not in ("config", "device")}
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any], agent: Agent) -> "Pool":
+        pool = cls.__new__(cls)
+        pool.config, pool.device = agent.config, agent.device
+        for name, part in state.items():
+            setattr(pool, name, part.to(pool.device) if isinstance(part, Tensor) else part)
+        return pool

@@ -1,11 +1,13 @@
 """The replay buffer D of Algorithm 1: one ring of steps per environment, each frame kept once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cdwm._tree import Array
 from cdwm.model import Task
+
+_RINGS = "frame", "age", "action", "reward", "terminal", "acted"
 
 
 class Segments(NamedTuple):
@@ -82,3 +84,12 @@ class Replay:
             past = now - np.minimum(steps_back, self.age[ring, now % self.length])
             np.concatenate(self.frame[ring, past % self.length], axis=-1, out=stack)
         return stacks
+
+    def state_dict(self) -> dict[str, Any]:
+        rings = {name: getattr(self, name)[:, : self.written.max()] for name in _RINGS}
+        return rings | {"written": self.written}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.written[:] = state["written"]
+        for name in _RINGS:
+            getattr(self, name)[:, : self.written.max()] = state[name]

@@ -1,27 +1,23 @@
-"""A run's folder: what is in it, how it is written, and how it is opened again."""
+"""Opening a run's folder."""
 
-import csv
-import hashlib
 import json
-import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 from safetensors import SafetensorError
 
 from cdwm.agent import Agent
 from cdwm.bonus import Bonus
+from cdwm.checkpoint import FORMAT_VERSION, check_version
 from cdwm.config import Config
 from cdwm.dynamics import Dynamics
 from cdwm.errors import InputError
+from cdwm.folder import DESCRIPTION, RESULT, WEIGHTS
 from cdwm.machine import find_device
+from cdwm.memory import check_fits
 from cdwm.model import Task
-
-FORMAT_VERSION = 1
-DESCRIPTION, WEIGHTS, RESULT = "run.json", "agent.safetensors", "result.json"
-METRICS, EPISODES = "metrics.csv", "episodes.csv"
 
 
 @dataclass(frozen=True)
@@ -38,60 +34,43 @@ class Run:
         return self.agent.config
 
 
-class RunWriter:
-    """Fills a new folder. Without a path it writes nothing."""
+class Description(NamedTuple):
+    """`run.json`: all that is needed to train the run from its start."""
 
-    def __init__(self, path: Path | None, description: dict[str, Any], agent: Agent) -> None:
-        self.path = path
-        if path is None:
-            return
-        description = {
-            "format_version": FORMAT_VERSION,
-            **description,
-            "task": asdict(agent.task),
-            "config": asdict(agent.config),
-        }
+    env: str
+    method: str  # what reports call it
+    commit: str
+    task: Task
+    config: Config
+
+    def as_json(self) -> dict[str, Any]:
+        plain = {"task": vars(self.task), "config": vars(self.config)}
+        return {"format_version": FORMAT_VERSION} | self._asdict() | plain
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        path = folder / DESCRIPTION
+        if not path.is_file():
+            raise InputError(f"{folder} is not a run's folder: it has no {DESCRIPTION}.")
+        found = _read_json(path)
         try:
-            path.mkdir(parents=True, exist_ok=True)
-            if any(path.iterdir()):
-                raise FileExistsError
-            with (path / DESCRIPTION).open("xb") as file:  # of two racing runs, one gets it
-                file.write(_json(description))
-        except FileExistsError:
-            raise InputError(
-                f"{path} is in use, and nothing in it was touched. Choose a new or empty folder."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {path}: {error.strerror}.") from error
+            shape = tuple(found["task"]["observation_shape"])
+            task = Task(**found["task"] | {"observation_shape": shape})
+            env, method, commit = (str(found[key]) for key in ("env", "method", "commit"))
+            return cls(env, method, commit, task, Config(**found["config"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} does not describe a run: {error!r}.") from error
 
-    def append(self, table: str, row: dict[str, Any]) -> None:
-        """Add a row to a CSV file; the first row gives the header."""
-        if self.path is not None:
-            with (self.path / table).open("a", newline="", encoding="utf-8") as file:
-                writer = csv.writer(file, lineterminator="\n")
-                if file.tell() == 0:
-                    writer.writerow(row)
-                writer.writerow(f"{v:.6g}" if isinstance(v, float) else v for v in row.values())
 
-    def save_agent(self, agent: Agent) -> str:
-        """Store the weights, and return the SHA-256 of their file."""
-        tensors = {name: value.cpu().contiguous() for name, value in agent.state_dict().items()}
-        data = safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)})
-        self._replace(WEIGHTS, data)
-        return hashlib.sha256(data).hexdigest()
-
-    def save_result(self, result: dict[str, Any]) -> None:
-        self._replace(RESULT, _json(result))
-
-    def _replace(self, name: str, data: bytes) -> None:
-        """Write a whole file or none of it, so that a crash leaves the previous one."""
-        if self.path is not None:
-            partial = self.path / f"{name}.partial"
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path / name)
+def read_result(folder: Path) -> dict[str, Any] | None:
+    """`result.json`, or None if the run has not finished."""
+    if not (folder / RESULT).exists():
+        return None
+    result = _read_json(folder / RESULT)
+    for key, kind in ("mean_score", int | float), ("steps", int), ("scores", list):
+        if not isinstance(result.get(key), kind):  # type: ignore[arg-type]
+            raise InputError(f"{folder / RESULT} is damaged: it has no valid {key}.")
+    return result
 
 
 def load_run(
@@ -103,39 +82,33 @@ def load_run(
 ) -> Run:
     """Open a run's folder. If it was trained with your own `dynamics` or `bonus`, pass one."""
     path = Path(path).expanduser()
-    if not (path / DESCRIPTION).is_file():
-        raise InputError(f"{path} is not a run's folder: it has no {DESCRIPTION}.")
-    description = _read_json(path / DESCRIPTION)
-    if (found := description.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"{path / DESCRIPTION} has format version {found}, and this cdwm reads version "
-            f"{FORMAT_VERSION}. If a newer cdwm wrote it, upgrade."
-        )
-    try:
-        shape = tuple(description["task"]["observation_shape"])
-        task = Task(**description["task"] | {"observation_shape": shape})
-        config, env = Config(**description["config"]), str(description["env"])
-        agent = Agent(task, config, dynamics=dynamics, bonus=bonus)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path / DESCRIPTION} does not describe a run: {error!r}.") from error
-
+    description, place = Description.read(path), find_device(device)
     if not (path / WEIGHTS).is_file():
-        raise InputError(f"{path} has no {WEIGHTS}: the run has not saved its agent yet.")
+        raise InputError(f"{path} has no {WEIGHTS}: the run has not saved its agent.")
     try:
-        agent.load_state_dict(safetensors.torch.load((path / WEIGHTS).read_bytes()))
+        weights = safetensors.torch.load((path / WEIGHTS).read_bytes())
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path / WEIGHTS} is damaged or unreadable: {error}.") from error
+    check_fits(description.task, description.config, place, training=False)
+    agent = Agent(description.task, description.config, dynamics=dynamics, bonus=bonus)
+    try:
+        agent.load_state_dict(weights)
     except RuntimeError as error:
-        raise InputError(
-            f"{path / WEIGHTS} does not fit the agent that {DESCRIPTION} describes. If it was "
-            "trained with your own dynamics or bonus, pass one of that kind to load_run."
-        ) from error
-    result = _read_json(path / RESULT) if (path / RESULT).exists() else None
-    return Run(agent.to(find_device(device)), env, result, path)
+        raise misfit(path / WEIGHTS) from error
+    return Run(agent.to(place), description.env, read_result(path), path)
 
 
-def _json(content: dict[str, Any]) -> bytes:
-    return (json.dumps(content, indent=2) + "\n").encode()
+def pack_weights(agent: Agent) -> bytes:
+    """The contents of `agent.safetensors`."""
+    tensors = {name: value.cpu().contiguous() for name, value in agent.state_dict().items()}
+    return safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)})
+
+
+def misfit(path: Path) -> InputError:
+    return InputError(
+        f"{path} does not fit the agent that {DESCRIPTION} describes. If it was trained with "
+        "your own dynamics or bonus, pass one of that kind from Python."
+    )
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -145,4 +118,5 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged or unreadable: {error}.") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} is damaged: it should hold one JSON object.")
+    check_version(content.get("format_version"), path)
     return content

@@ -1,25 +1,29 @@
-"""Algorithm 1: play with search, store, replay, learn; then score the final weights."""
+"""Starting, saving, resuming and finishing a run. The loop itself is in `loop`."""
 
 import contextlib
+import hashlib
+import signal
+import threading
+import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 
-from cdwm import machine
+from cdwm import checkpoint, machine, memory
 from cdwm.agent import Agent
 from cdwm.bonus import Bonus
-from cdwm.collect import Collector
 from cdwm.config import Config
 from cdwm.dynamics import Dynamics
-from cdwm.envs import Env, EnvSource, describe, make_env, standard_name
+from cdwm.envs import EnvSource, check_task, describe, make_env, standard_name
+from cdwm.errors import Diverged, InputError, Stopped
 from cdwm.evaluation import evaluate
-from cdwm.learner import Learner
+from cdwm.folder import CHECKPOINT, DESCRIPTION, RESULT, WEIGHTS, Folder
+from cdwm.loop import Loop
 from cdwm.monitor import Monitor
-from cdwm.reanalyse import Pool
-from cdwm.replay import Replay
-from cdwm.runs import FORMAT_VERSION, Run, RunWriter
+from cdwm.runs import Description, Run, load_run, misfit, pack_weights, read_result
 
 
 def train(
@@ -27,8 +31,9 @@ def train(
     config: Config | None = None,
     *,
     out: str | Path | None = None,
-    dynamics: Dynamics | None = None,
-    bonus: Bonus | None = None,
+    method: str | None = None,
+    dynamics: Dynamics | str | None = None,
+    bonus: Bonus | str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Run:
@@ -36,74 +41,164 @@ def train(
 
     `env` is a name, or a function that makes a new Gymnasium environment. Any field of the
     config can be given by name: `train("CartPole-v1", preset="tiny", seed=3)`. `out` is a new
-    folder for the run; without it, nothing is written.
+    folder for the run; without it, nothing is written. `method` is what reports will call it.
+    `dynamics` and `bonus` are the config's choices, or objects of your own.
     """
+    parts: dict[str, Any] = {"dynamics": dynamics, "bonus": bonus}
+    settings |= {name: part for name, part in parts.items() if isinstance(part, str)}
+    parts = {name: part for name, part in parts.items() if part is not None and name not in settings}
     config = Config.from_preset(**settings) if config is None else config.replace(**settings)
     device = machine.find_device(config.device)
-    name, path = standard_name(env), None if out is None else Path(out).expanduser()
-    origin = {"env": name, "commit": machine.commit()}
+    with make_env(env, config) as probe:
+        task = describe(probe, config)
+    memory.check_fits(task, config, device)
+    agent = Agent(task, config, **parts).to(device)
 
-    with machine.tuned(config.threads), contextlib.ExitStack() as cleanup:
-        envs = [
-            cleanup.enter_context(make_env(env, config, training=True))
-            for _ in range(config.num_envs)
-        ]
-        agent = Agent(describe(envs[0], config), config, dynamics=dynamics, bonus=bonus).to(device)
-        writer = RunWriter(path, origin, agent)
-        if agent.task.noop is None and dynamics is None and config.anchor in ("hard", "penalty"):
-            warnings.warn(
-                f"{name} names no action that does nothing, so effects are measured from the mean "
-                "over actions (the centred anchor). If it has one, give its index as noop.",
-                stacklevel=2,
-            )
-        monitor = Monitor(name, agent, writer, progress)
-        with monitor.bar:
-            _learn(agent, envs, monitor)
+    name, method = standard_name(env), method or _method_name(config, parts)
+    description = Description(name, method, machine.commit(), task, config)
+    folder = Folder(None if out is None else Path(out).expanduser())
+    folder.create(description.as_json())
+    if task.noop is None and "dynamics" not in parts and config.anchor in ("hard", "penalty"):
+        warnings.warn(
+            f"{name} names no action that does nothing, so effects are measured from the mean "
+            "over actions (the centred anchor). If it has one, give its index as noop.",
+            stacklevel=2,
+        )
+    with folder.locked():
+        return _finish(agent, env, description, folder, progress)
 
-    weights_sha256 = writer.save_agent(agent)
+
+def resume(
+    path: str | Path,
+    *,
+    steps: int | None = None,
+    env: EnvSource | None = None,
+    device: str | None = None,
+    dynamics: Dynamics | None = None,
+    bonus: Bonus | None = None,
+    progress: bool = True,
+) -> Run:
+    """Continue a run from its last checkpoint; with `steps`, to that new total.
+
+    Pass `env`, `dynamics` or `bonus` again if the run was given a function or an object for it.
+    """
+    path = Path(path).expanduser()
+    Description.read(path)  # or the lock would be left in a folder that is not ours
+    folder = Folder(path)
+    with folder.locked():
+        description, result = Description.read(path), read_result(path)
+        config = description.config if steps is None else description.config.replace(steps=steps)
+        place = machine.find_device(device or config.device)
+        if result is not None and result["steps"] == config.steps:
+            return load_run(path, device=str(place), dynamics=dynamics, bonus=bonus)
+        if result is not None and not (path / CHECKPOINT).exists():
+            raise InputError(f"{path} has no {CHECKPOINT}, so it cannot be trained further.")
+        memory.check_fits(description.task, config, place)
+        agent = Agent(description.task, config, dynamics=dynamics, bonus=bonus).to(place)
+        description = description._replace(config=config)
+        return _finish(agent, env or description.env, description, folder, progress)
+
+
+def _finish(
+    agent: Agent, env: EnvSource, description: Description, folder: Folder, progress: bool
+) -> Run:
+    config = agent.config
+    monitor = Monitor(description.env, agent, folder)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(machine.tuned(config.threads))
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(config.seed)
+        envs = [stack.enter_context(make_env(env, config, training=True)) for _ in range(config.num_envs)]
+        check_task(envs[0], agent.task, config)
+        loop = Loop(agent, envs, monitor)
+        if folder.path is not None:
+            _restore(loop, description, folder, folder.path)
+        stack.enter_context(monitor.progress_bar(loop.steps, progress))
+        _run_and_save(loop, folder)
+    del loop  # evaluation needs no replay
+
     evaluation = evaluate(agent, env, progress=progress)
     result = {
-        "format_version": FORMAT_VERSION,
-        **origin,
+        "format_version": checkpoint.FORMAT_VERSION,
+        "env": description.env,
+        "method": description.method,
         "preset": config.preset,
         "seed": config.seed,
         "steps": config.steps,
         "scores": evaluation.scores,
         "mean_score": evaluation.mean_score,
-        **monitor.seconds(),
-        "peak_rss_mb": round(machine.peak_rss_mb()),
-        "weights_sha256": weights_sha256,
-        "hardware": machine.hardware(device, config.threads),
+        **monitor.costs(),
+        "weights_sha256": hashlib.sha256(pack_weights(agent)).hexdigest(),
+        "commit": description.commit,
+        "hardware": machine.hardware(agent.device, config.threads),
     }
-    writer.save_result(result)
-    return Run(agent, name, result, path)
+    folder.write_json(RESULT, result)
+    return Run(agent, description.env, result, folder.path)
 
 
-def _learn(agent: Agent, envs: list[Env], monitor: Monitor) -> None:
-    config = agent.config
-    rng = np.random.default_rng([config.seed, 0])
-    replay = Replay(agent.task, min(config.replay_capacity, config.steps), len(envs))
-    collector, learner = Collector(envs, replay, rng), Learner(agent)
-    pool, updates, next_log = None, 0, 0
+def _restore(loop: Loop, description: Description, folder: Folder, path: Path) -> None:
+    """Load the checkpoint if there is one. Only once that has worked is the folder changed."""
+    table_sizes = {}
+    if (path / CHECKPOINT).exists():
+        state = checkpoint.unpack(path / CHECKPOINT)
+        try:
+            loop.load_state_dict(state["loop"])
+        except (RuntimeError, KeyError, ValueError, IndexError) as error:
+            raise misfit(path / CHECKPOINT) from error
+        table_sizes = state["table_sizes"]
+    if loop.steps > description.config.steps:
+        raise InputError(f"{path} has taken {loop.steps} steps already; steps is the new total.")
+    if (earlier := read_result(path)) is not None:
+        (path / RESULT).replace(path / f"result-{earlier['steps']}.json")
+    folder.write_json(DESCRIPTION, description.as_json())
+    folder.rewind_tables(table_sizes)
 
-    while collector.steps < config.steps:
-        playing = min(len(envs), config.steps - collector.steps)
-        if collector.steps < config.warmup_steps:
-            actions = rng.integers(agent.task.num_actions, size=playing)
-        else:
-            actions = agent.act(collector.observations[:playing], explore=True, rng=rng)
-        ended = collector.step(actions)
-        steps = collector.steps
 
-        while updates < int((steps - config.warmup_steps) * config.updates_per_step):
-            if pool is None or updates % config.reanalyse_every == 0:
-                pool = None  # free the old one first
-                pool = Pool(replay, agent, rng)
-            monitor.updated(learner.update(pool.sample(rng), steps / config.steps))
-            updates += 1
+def _run_and_save(loop: Loop, folder: Folder) -> None:
+    config, saved = loop.agent.config, time.monotonic()
+    with _deferred_signals() as received:
+        while loop.steps < config.steps:
+            loop.advance()
+            due = time.monotonic() - saved >= config.checkpoint_seconds
+            if due or received or loop.steps == config.steps:
+                _save(loop, folder)
+                saved = time.monotonic()
+            if received:
+                raise Stopped(received[0], loop.steps, folder.path)
 
-        monitor.played(steps, ended)
-        if pool is not None and monitor.has_news and steps >= min(next_log, config.steps):
-            monitor.log(steps, updates, pool)
-            monitor.writer.save_agent(agent)
-            next_log = (steps // config.log_every + 1) * config.log_every
+
+def _save(loop: Loop, folder: Folder) -> None:
+    if not all(weight.isfinite().all() for weight in loop.agent.state_dict().values()):
+        raise Diverged
+    if folder.path is not None:
+        folder.write(WEIGHTS, pack_weights(loop.agent))  # first: never older than the checkpoint
+        state = {"loop": loop.state_dict(), "table_sizes": folder.table_sizes()}
+        folder.write(CHECKPOINT, checkpoint.pack(state))
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, so that the loop can save first. A second Ctrl-C does not wait."""
+    received: list[int] = []
+
+    def note(number: int, _frame: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # only it may set handlers
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _method_name(config: Config, own_parts: dict[str, Any]) -> str:
+    """`CDWM`, and whatever sets this agent apart from the default one."""
+    changes = config.changes_from(Config.from_preset(config.preset))
+    changes |= {name: type(part).__name__ for name, part in own_parts.items()}
+    words = [f"{name}={value}" for name, value in changes.items()]
+    return " ".join(["CDWM", *([config.preset] if config.preset != "laptop" else []), *words])

@@ -41,7 +41,7 @@ def make_env(
     name = standard_name(source)
     env: Env
     if name in atari.ROMS:
-        env = atari.Atari(name, training=training, greyscale=config.greyscale)
+        env = atari.Atari(name, training=training, greyscale=config.greyscale, rewards=config.atari_rewards)
     else:
         env = source() if callable(source) else _make_gymnasium(name, render)
         if not isinstance(env.action_space, gym.spaces.Discrete):
@@ -74,6 +74,11 @@ def describe(env: Env, config: Config | None = None) -> Task:
         raise InputError(f"noop must be one of the actions 0 to {actions - 1}, not {noop}.")
     frames = env.frames if isinstance(env, wrappers.StackedImages) else 1
     return Task(env.observation_space.shape, actions, None if noop is None else int(noop), frames)
+
+
+def check_task(env: Env, task: Task, config: Config) -> None:
+    if (found := describe(env, config)) != task:
+        raise InputError(f"The agent was built for {task}, but the environment is {found}.")
 
 
 def _make_gymnasium(name: str, render: bool) -> Env:

@@ -44,7 +44,7 @@ class Atari(gym.Env[Array, int]):
     """Full-size screens, the minimal action set, no sticky actions, and whole games.
 
     Rewards are the game's own. In training, `info` adds what the learner sees instead:
-    `learning_reward` (the sign) and `life_lost`.
+    `learning_reward` (the reward, squashed as `rewards` says) and `life_lost`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "noop_action": 0}  # noqa: RUF012
@@ -55,6 +55,7 @@ class Atari(gym.Env[Array, int]):
         *,
         training: bool = False,
         greyscale: bool = True,
+        rewards: str = "log",
         max_noop_frames: int = MAX_NOOP_FRAMES,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -62,8 +63,10 @@ class Atari(gym.Env[Array, int]):
         self.ale.setFloat("repeat_action_probability", 0.0)
         self.ale.setInt("random_seed", 0)
         self.ale.loadROM(str(roms.get_rom_path(ROMS[game])))
+        self._switched_on = self.ale.cloneState(include_rng=True)
         self.training, self.max_noop_frames = training, max_noop_frames
         self.max_steps = MAX_TRAINING_STEPS if training else MAX_EVALUATION_STEPS
+        self.rewards = rewards
         self.render_mode = "rgb_array"
         self._actions = self.ale.getMinimalActionSet()
         self._read_screen: Any = self.ale.getScreenGrayscale if greyscale else self.ale.getScreenRGB
@@ -75,6 +78,7 @@ class Atari(gym.Env[Array, int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
+        self.ale.restoreState(self._switched_on)  # a reset alone keeps traces of the last game
         self.ale.reset_game()
         self._steps = 0
         if self.max_noop_frames:  # the emulator is deterministic: this is all the seed changes
@@ -92,7 +96,8 @@ class Atari(gym.Env[Array, int]):
         self._steps += 1
         info = {}
         if self.training:
-            info = {"learning_reward": np.sign(reward), "life_lost": 0 < self.ale.lives() < lives}
+            size = np.log2(1 + abs(reward)) if self.rewards == "log" else 1
+            info = {"learning_reward": np.sign(reward) * size, "life_lost": 0 < self.ale.lives() < lives}
         terminated = self.ale.game_over(with_truncation=False)
         return screen, reward, terminated, self._steps >= self.max_steps, info
 

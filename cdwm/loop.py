@@ -1,0 +1,78 @@
+"""Algorithm 1: play with search, store, replay, learn."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from cdwm.agent import Agent
+from cdwm.collect import Collector
+from cdwm.envs import Env
+from cdwm.learner import Learner
+from cdwm.monitor import Monitor
+from cdwm.reanalyse import Pool
+from cdwm.replay import Replay
+
+
+class Loop:
+    """Nothing here depends on the clock or on `config.steps` except where it stops.
+
+    So a run that was stopped, or extended, ends exactly like one that went straight through.
+    """
+
+    def __init__(self, agent: Agent, envs: list[Env], monitor: Monitor) -> None:
+        self.agent, self.monitor = agent, monitor
+        self.rng = np.random.default_rng([agent.config.seed, 0])
+        self.replay = Replay(agent.task, agent.config.replay_capacity, len(envs))
+        self.collector = Collector(envs, self.replay, self.rng)
+        self.learner = Learner(agent)
+        self.pool: Pool | None = None
+        self.updates = 0
+        self._chosen: list[int] = []  # actions not yet taken, if the run stopped within a round
+
+    @property
+    def steps(self) -> int:
+        return self.collector.steps
+
+    def advance(self) -> None:
+        """One step in each environment, then the updates that those steps have earned."""
+        config = self.agent.config
+        actions, left = self._chosen or self._choose_actions(), config.steps - self.steps
+        ended, self._chosen = self.collector.step(actions[:left]), actions[left:]
+
+        earned = int((self.steps - config.warmup_steps) * config.updates_per_step)
+        while self.updates < earned and not self._chosen:
+            if self.pool is None or self.updates % config.reanalyse_every == 0:
+                self.pool = None  # free the old one first
+                self.pool = Pool(self.replay, self.agent, self.rng)
+            progress = min(1, self.steps / config.decay_steps)
+            self.monitor.updated(self.learner.update(self.pool.sample(self.rng), progress))
+            self.updates += 1
+        self.monitor.played(self.steps, ended, self.updates, self.pool)
+
+    def _choose_actions(self) -> list[int]:
+        observations = self.collector.observations
+        if self.steps < self.agent.config.warmup_steps:
+            return self.rng.integers(self.agent.task.num_actions, size=len(observations)).tolist()
+        return self.agent.act(observations, explore=True, rng=self.rng).tolist()
+
+    def _parts(self) -> dict[str, Any]:
+        names = "agent", "learner", "replay", "collector", "monitor"
+        return {name: getattr(self, name) for name in names}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()} | {
+            "pool": self.pool and self.pool.state_dict(),
+            "updates": self.updates,
+            "chosen": self._chosen,
+            "rng": self.rng.bit_generator.state,
+            "torch_rng": torch.get_rng_state(),  # for a user's own modules; ours draw nothing
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.pool = state["pool"] and Pool.from_state_dict(state["pool"], self.agent)
+        self.updates, self._chosen = state["updates"], state["chosen"]
+        torch.set_rng_state(state["torch_rng"])
