@@ -1,6 +1,6 @@
 """How well and how fast `fit_dynamics` works. Each study writes `results/identify/<name>.csv`.
 
-    python benchmarks/identify.py [STUDY ...]
+python benchmarks/identify.py [STUDY ...]
 """
 
 import sys

@@ -11,8 +11,10 @@ from cdwm.errors import InputError
 from cdwm.evaluation import Evaluation, evaluate
 from cdwm.identify import DynamicsFit, fit_dynamics
 from cdwm.model import Task
+from cdwm.reports import Report, report
 from cdwm.runs import Run, load_run
 from cdwm.search import MCTS, Plan, Root, Step
+from cdwm.sweeps import Sweep
 from cdwm.training import resume, train
 
 try:
@@ -33,15 +35,18 @@ __all__ = [
     "InputError",
     "MonolithicDynamics",
     "Plan",
+    "Report",
     "Root",
     "Run",
     "Step",
+    "Sweep",
     "Task",
     "describe",
     "evaluate",
     "fit_dynamics",
     "load_run",
     "make_env",
+    "report",
     "resume",
     "train",
 ]

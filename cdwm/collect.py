@@ -33,7 +33,9 @@ class Collector:
     def __init__(self, envs: list[Env], replay: Replay, rng: np.random.Generator) -> None:
         self.envs, self.replay, self.rng = envs, replay, rng
         self.steps = 0
-        self.observations = np.zeros((len(envs), *replay.task.observation_shape), replay.frame.dtype)
+        self.observations = np.zeros(
+            (len(envs), *replay.task.observation_shape), replay.frame.dtype
+        )
         self._progress = [_Progress(0) for _ in envs]
         for index in range(len(envs)):
             self._begin_episode(index)
@@ -56,7 +58,9 @@ class Collector:
                 )
             # A time limit is no ending: the value of what would have followed still counts.
             terminal = terminated or info.get("life_lost", False)
-            self.replay.add(index, action, info.get("learning_reward", reward), terminal, observation)
+            self.replay.add(
+                index, action, info.get("learning_reward", reward), terminal, observation
+            )
             self.observations[index] = observation
             self.steps += 1
             progress = self._progress[index]

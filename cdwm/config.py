@@ -8,7 +8,15 @@ from cdwm.errors import InputError, did_you_mean
 
 T = TypeVar("T")
 ANCHORS = ("hard", "penalty", "ridge", "centred", "none")
-_OF_THE_RUN = "steps", "seed", "device", "threads", "eval_episodes", "log_every", "checkpoint_seconds"
+_OF_THE_RUN = (
+    "steps",
+    "seed",
+    "device",
+    "threads",
+    "eval_episodes",
+    "log_every",
+    "checkpoint_seconds",
+)
 
 
 def _setting(default: T, doc: str, low: float = 0, high: float = math.inf) -> T:
@@ -51,14 +59,16 @@ class Config:
     greyscale: bool = _setting(True, "drop colour from images")
     frame_stack: int = _setting(4, "frames in an image observation", 1, 16)
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
-    atari_rewards: str = _choice("log", "what the learner sees: the sign, or that times log2(1 + size)", "log", "sign")
+    atari_rewards: str = _choice(
+        "log", "what the learner sees: the sign, or that times log2(1 + size)", "log", "sign"
+    )
     noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
 
     # The model
     channels: tuple[int, ...] = _setting((32, 32, 64), "width of each convolution", 1)
     first_stride: int = _setting(4, "stride of the first convolution; the others have 2", 1, 4)
     kernel_size: int = _setting(3, "side of the kernels after the first, whose side is 4", 2, 4)
-    encoder_hidden: int = _setting(256, "width of a layer after the convolutions; 0 omits it")
+    encoder_hidden: int = _setting(0, "width of a layer after the convolutions; 0 omits it")
     latent_size: int = _setting(128, "dimensions of the latent state", 2)
     hidden_size: int = _setting(192, "width of the dynamics and of the vector encoder", 1)
     head_size: int = _setting(192, "width of the policy, value and reward heads", 1)
@@ -103,8 +113,8 @@ class Config:
     unroll_steps: int = _setting(5, "K, the steps unrolled through the dynamics", 1)
     unroll_gradient: float = _setting(0.7, "share of the gradient that passes back a step", 0, 1)
     policy_weight: float = _setting(0.5, "weight of the policy loss")
-    value_weight: float = _setting(4.0, "lambda_v")
-    reward_weight: float = _setting(3.0, "lambda_r; it also weighs predicting an episode's end")
+    value_weight: float = _setting(2.0, "lambda_v")
+    reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
     latent_weight: float = _setting(2.0, "lambda_d")
     latent_loss: str = _choice(
         "relative",
@@ -115,8 +125,8 @@ class Config:
     spread_weight: float = _setting(2.0, "penalty on the squared cosine between a batch's latents")
     motion_weight: float = _setting(50.0, "weight of predicting which parts of an image change")
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy")
-    learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
-    head_learning_rate: float = _setting(2e-3, "its rate for the policy and value heads", 1e-12, 1)
+    learning_rate: float = _setting(1e-3, "AdamW's rate for the world model", 1e-12, 1)
+    head_learning_rate: float = _setting(1e-3, "its rate for the policy and value heads", 1e-12, 1)
     final_rate_share: float = _setting(0.05, "both rates fall to this share of their start", 0, 1)
     decay_steps: int = _setting(100_000, "agent steps over which they fall, on a cosine", 1)
     weight_decay: float = _setting(0.1, "AdamW's decay, on weight matrices")
@@ -164,6 +174,12 @@ class Config:
         if changes.get("preset", self.preset) != self.preset:
             raise InputError("A config's preset cannot change. Use Config.from_preset.")
         return replace(self, **changes)
+
+    def method_name(self, **own_parts: str) -> str:
+        """What reports call this agent: `CDWM`, and whatever sets it apart from the default."""
+        changes = self.changes_from(Config.from_preset(self.preset)) | own_parts
+        preset = [] if self.preset == "laptop" else [self.preset]
+        return " ".join(["CDWM", *preset, *(f"{name}={value}" for name, value in changes.items())])
 
     def changes_from(self, other: "Config") -> dict[str, Any]:
         """The settings that make this a different agent, not just a different run of it."""

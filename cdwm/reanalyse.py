@@ -93,7 +93,9 @@ class Pool:
             ]
         policy = np.concatenate([plan.policy for plan in plans]).reshape(count, length, -1)
         values = np.concatenate([plan.value for plan in plans]).reshape(count, length)
-        targets = value_targets(segments, values, config.discount, config.td_steps, config.td_lambda)
+        targets = value_targets(
+            segments, values, config.discount, config.td_steps, config.td_lambda
+        )
         self.policy = self._flatten(policy.astype(np.float32))
         self.value = self._flatten(targets.astype(np.float32))
 

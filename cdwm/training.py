@@ -46,7 +46,9 @@ def train(
     """
     parts: dict[str, Any] = {"dynamics": dynamics, "bonus": bonus}
     settings |= {name: part for name, part in parts.items() if isinstance(part, str)}
-    parts = {name: part for name, part in parts.items() if part is not None and name not in settings}
+    parts = {
+        name: part for name, part in parts.items() if part is not None and name not in settings
+    }
     config = Config.from_preset(**settings) if config is None else config.replace(**settings)
     device = machine.find_device(config.device)
     with make_env(env, config) as probe:
@@ -54,7 +56,10 @@ def train(
     memory.check_fits(task, config, device)
     agent = Agent(task, config, **parts).to(device)
 
-    name, method = standard_name(env), method or _method_name(config, parts)
+    name = standard_name(env)
+    method = method or config.method_name(
+        **{key: type(part).__name__ for key, part in parts.items()}
+    )
     description = Description(name, method, machine.commit(), task, config)
     folder = Folder(None if out is None else Path(out).expanduser())
     folder.create(description.as_json())
@@ -108,7 +113,10 @@ def _finish(
         stack.enter_context(machine.tuned(config.threads))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         torch.default_generator.manual_seed(config.seed)
-        envs = [stack.enter_context(make_env(env, config, training=True)) for _ in range(config.num_envs)]
+        envs = [
+            stack.enter_context(make_env(env, config, training=True))
+            for _ in range(config.num_envs)
+        ]
         check_task(envs[0], agent.task, config)
         loop = Loop(agent, envs, monitor)
         if folder.path is not None:
@@ -194,11 +202,3 @@ def _deferred_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-
-def _method_name(config: Config, own_parts: dict[str, Any]) -> str:
-    """`CDWM`, and whatever sets this agent apart from the default one."""
-    changes = config.changes_from(Config.from_preset(config.preset))
-    changes |= {name: type(part).__name__ for name, part in own_parts.items()}
-    words = [f"{name}={value}" for name, value in changes.items()]
-    return " ".join(["CDWM", *([config.preset] if config.preset != "laptop" else []), *words])

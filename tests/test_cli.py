@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cdwm.__main__ import main
+from cdwm.cli import main
 from tests.worlds import QUICK_FLAGS
 
 DELAYED = "toy_envs:DelayedReward-v0"

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import toy_envs as toys
-from cdwm import DualPathDynamics, InputError, fit_dynamics
-from cdwm.__main__ import main
-from cdwm.identify import table
+from cdwm import DualPathDynamics, InputError, fit_dynamics, tables
+from cdwm.cli import main
 from cdwm.identify.data import as_data
 
 WORDS = np.array(["wait", "right", "down"])
@@ -93,7 +92,7 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(content, message, tmp_pa
 
 def test_too_many_rows_are_refused_before_they_are_read(tmp_path):
     with pytest.raises(InputError, match="1,000,000 rows"):
-        read(tmp_path, "x,action,next_x\n" + "1,2,3,4\n" * (table.MAX_ROWS + 1))
+        read(tmp_path, "x,action,next_x\n" + "1,2,3,4\n" * (tables.MAX_ROWS + 1))
 
 
 def test_names_and_actions_are_matched_as_people_mean_them(tmp_path):

@@ -13,12 +13,12 @@ from toy_envs.additive import (
     Tabular,
 )
 from toy_envs.bonus_traps import MisleadingLever, NoisySource
+from toy_envs.delayed import DelayedReward
 from toy_envs.mode_switch import ModeSwitch
 from toy_envs.policies import Policy, fixed
 from toy_envs.scm import SCM, Hidden, Transitions
 from toy_envs.sprites import Catch, Sprites
 from toy_envs.tabular import tabular_split
-from toy_envs.delayed import DelayedReward
 
 __all__ = [
     "SCM", "ActingNoop", "Catch", "DelayedReward", "Hidden", "HiddenConfounder", "Linear",

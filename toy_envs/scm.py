@@ -25,7 +25,7 @@ class Hidden:
 
     values: Sequence[float]
     drift: Callable[[Array], Array]  # its part of f_env*
-    switch: Callable[[Array, Array], Array] = lambda hidden, action: hidden  # noqa: E731  (Eq. 6)
+    switch: Callable[[Array, Array], Array] = lambda hidden, action: hidden
     persists: bool = False  # from step to step; otherwise it is drawn afresh
 
 

@@ -97,7 +97,10 @@ class Atari(gym.Env[Array, int]):
         info = {}
         if self.training:
             size = np.log2(1 + abs(reward)) if self.rewards == "log" else 1
-            info = {"learning_reward": np.sign(reward) * size, "life_lost": 0 < self.ale.lives() < lives}
+            info = {
+                "learning_reward": np.sign(reward) * size,
+                "life_lost": 0 < self.ale.lives() < lives,
+            }
         terminated = self.ale.game_over(with_truncation=False)
         return screen, reward, terminated, self._steps >= self.max_steps, info
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 
 from cdwm._tree import Array
 from cdwm.errors import InputError, did_you_mean
-from cdwm.identify.table import MAX_CELLS, MAX_ROWS, Table, read_numbers, read_table, too_large
+from cdwm.tables import MAX_CELLS, MAX_ROWS, Table, name_key, read_numbers, read_table, too_large
 
 MAX_ACTIONS, MAX_DIMENSIONS = 50, 100
 NOOP_NAMES = "noop", "no_op", "0", "none", "null", "nothing", "do_nothing", "wait", "stay", "idle"
@@ -34,7 +33,7 @@ class Data:
     source: Any = None  # a toy world's sample, which knows the truth
 
     def find_action(self, action: Any) -> int | None:
-        keys, wanted = [_key(label) for label in self.labels], _key(_label(action))
+        keys, wanted = [name_key(label) for label in self.labels], name_key(_label(action))
         return keys.index(wanted) if wanted in keys else None
 
     def find_noop(self, noop: Any) -> int | None:
@@ -88,13 +87,8 @@ def _table_of_arrays(state: Any, action: Any, after: Any, names: Sequence[str] =
     return Table(header, columns, range(len(action)))
 
 
-def _key(name: str) -> str:
-    """A name without the differences that typing makes: case, spaces and hyphens."""
-    return re.sub(r"(?<=\S)[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
 def _is_header(cells: list[str]) -> bool:
-    keys = [_key(cell) for cell in cells]
+    keys = [name_key(cell) for cell in cells]
     return "action" in keys and any(key.startswith("next_") for key in keys)
 
 
@@ -106,7 +100,9 @@ def _from_table(table: Table, ignore: Collection[str], source: Any = None) -> Da
         raise InputError("The table has no rows.")
     if len(before) > MAX_DIMENSIONS:
         raise InputError(f"There are {len(before)} state columns; the limit is {MAX_DIMENSIONS}.")
-    state, next_state = np.split(np.ascontiguousarray(read_numbers(table, before + after)), 2, axis=1)
+    state, next_state = np.split(
+        np.ascontiguousarray(read_numbers(table, before + after)), 2, axis=1
+    )
     labels, actions = _read_actions(table, action)
     names = [table.header[index].strip() for index in before]
     return Data(state, actions, next_state, names, labels, source)
@@ -114,23 +110,23 @@ def _from_table(table: Table, ignore: Collection[str], source: Any = None) -> Da
 
 def _match_columns(header: list[str], ignore: Collection[str]) -> tuple[int, list[int], list[int]]:
     """Where the action is, and each state column and its successor."""
-    keys = [_key(name) for name in header]
+    keys = [name_key(name) for name in header]
     exact = [name.strip() for name in header]
     # Case matters only where it alone tells two state columns apart, as with v and V.
     for index, key in enumerate(list(keys)):
         name = re.sub(r"(?i)^next[\s_-]+", "", exact[index])
-        if name in exact and sum(_key(other) == _key(name) for other in set(exact)) > 1:
+        if name in exact and sum(name_key(other) == name_key(name) for other in set(exact)) > 1:
             keys[index] = f"next_{name}" if key.startswith("next_") else name
     ignore = [ignore] if isinstance(ignore, str) else ignore
     for name in ignore:
-        if _key(name) not in map(_key, header):
+        if name_key(name) not in map(name_key, header):
             raise InputError(f"There is no column {name!r} to ignore.{did_you_mean(name, exact)}")
-    ignored = {prefix + _key(name) for name in ignore for prefix in ("", "next_")}
+    ignored = {prefix + name_key(name) for name in ignore for prefix in ("", "next_")}
     index_of: dict[str, int] = {}
     for index, key in enumerate(keys):
         if key in index_of:
             raise InputError(f"Two columns are named {exact[index]!r}. Rename or delete one.")
-        if key and _key(key) not in ignored:
+        if key and name_key(key) not in ignored:
             index_of[key] = index
     if "action" not in index_of:
         found = ", ".join(repr(name[:20]) for name in exact[:8])
@@ -171,20 +167,20 @@ def _read_actions(table: Table, index: int) -> tuple[list[str], Array]:
     numeric = {cell for cell, label in label_of.items() if _NUMBER.fullmatch(label)}
     spellings: dict[str, str] = {}
     for cell, label in label_of.items():
-        if _key(label) in ("", "nan", "na", "n/a", "#n/a", "<na>"):
+        if name_key(label) in ("", "nan", "na", "n/a", "#n/a", "<na>"):
             raise InputError(
                 f"Row {table.rows[cells.index(cell)]}, column {table.header[index]!r} holds "
                 f"{cell!r}, not an action. Fix or delete the row."
             )
-        spellings.setdefault(_key(label), label)
+        spellings.setdefault(name_key(label), label)
     if len(spellings) > MAX_ACTIONS:
         raise InputError(
             f"There are {len(spellings):,} different actions; the limit is {MAX_ACTIONS}. "
             "If they are continuous, group them into a few levels."
         )
     numbers = sorted(
-        {_key(label_of[cell]) for cell in numeric}, key=lambda key: float(spellings[key])
+        {name_key(label_of[cell]) for cell in numeric}, key=lambda key: float(spellings[key])
     )
     keys = numbers + sorted(set(spellings) - set(numbers))
-    position = {cell: keys.index(_key(label)) for cell, label in label_of.items()}
+    position = {cell: keys.index(name_key(label)) for cell, label in label_of.items()}
     return [spellings[key] for key in keys], np.array([position[cell] for cell in cells])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cdwm.errors import InputError
+from cdwm.display import DRIFT_COLOUR, EFFECT_COLOUR, aligned, new_figure, plotting_style, printable
 
 if TYPE_CHECKING:
     from cdwm.identify.result import DynamicsFit
@@ -14,7 +14,6 @@ CAVEAT = (
     "Hidden confounding cannot be ruled out from such data. If something unrecorded drove both "
     "the actions and the outcomes, these effects are biased, however narrow their intervals."
 )
-DRIFT_COLOUR, EFFECT_COLOUR = "#0072B2", "#D55E00"  # of Okabe and Ito's colour-blind-safe set
 _MAX_PLOTTED_COLUMNS, _MAX_PLOTTED_ROWS = 8, 1_000
 
 
@@ -49,13 +48,7 @@ def _notes(fit: "DynamicsFit") -> list[str]:
 
 
 def as_text(fit: "DynamicsFit") -> str:
-    def printable(text: str) -> str:
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-    rows = [[printable(cell) for cell in row] for row in _cells(fit)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([_title(fit), "", *table, "", *map(printable, _notes(fit))])
+    return "\n".join([_title(fit), "", aligned(_cells(fit)), "", *map(printable, _notes(fit))])
 
 
 def as_html(fit: "DynamicsFit") -> str:
@@ -74,23 +67,14 @@ def as_html(fit: "DynamicsFit") -> str:
 
 def plot(fit: "DynamicsFit") -> Any:
     """One row of panels for each of the first eight state columns."""
-    try:
-        from matplotlib import pyplot, rc_context
-    except ImportError as error:
-        raise InputError("Plots need matplotlib. Install it, or cdwm's extra `plots`.") from error
-
     data, names = fit._data, fit.names[:_MAX_PLOTTED_COLUMNS]
     rows = np.random.default_rng(0).permutation(len(data.state))[:_MAX_PLOTTED_ROWS]
     state, parts = data.state[rows], _parts(fit)
     drift, effect = fit._split(state, data.action[rows])
     truth = None if data.source is None else fit._beside(None)
     size = 12, len(names) * max(2.6, 0.25 * len(parts))
-    with rc_context(
-        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        figure, grid = pyplot.subplots(
-            len(names), 3, figsize=size, squeeze=False, layout="constrained"
-        )
+    with plotting_style():
+        figure, grid = new_figure(len(names), 3, size)
         for column, (name, (means, paths, residuals)) in enumerate(zip(names, grid, strict=True)):
             value, low, high = fit._estimates[..., column]
             colours = [DRIFT_COLOUR] + [EFFECT_COLOUR] * len(fit.actions)
@@ -114,5 +98,4 @@ def plot(fit: "DynamicsFit") -> Any:
 
             residuals.hist(fit.residuals[:, column], 50, color="0.6")
             residuals.set(xlabel=f"residual of {name}", ylabel="rows")
-    pyplot.close(figure)  # or a notebook would show it twice
     return figure

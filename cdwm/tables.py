@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,9 +35,14 @@ class Table(NamedTuple):
     delimiter: str = ","
 
 
+def name_key(name: str) -> str:
+    """A name without the differences that typing makes: case, spaces and hyphens."""
+    return re.sub(r"(?<=\S)[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
 def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     """Skips any title above the header, blank rows, and repeats of the header."""
-    text = _read_text(path)
+    text = read_text(path)
     delimiter, header_line = _find_header(text, is_header)
     lines = _split(text, delimiter)
     header = next(cells for line, cells in lines if line == header_line)
@@ -69,7 +75,7 @@ def too_large() -> InputError:
     )
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise too_large()
@@ -120,8 +126,12 @@ def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str
     return fallback
 
 
-def read_numbers(table: Table, indices: Sequence[int]) -> Array:
-    """Those columns as finite numbers `[rows, columns]`, with one decimal mark throughout."""
+def read_numbers(table: Table, indices: Sequence[int], thousands: bool = False) -> Array:
+    """Those columns as finite numbers `[rows, columns]`, with one decimal mark throughout.
+
+    With `thousands`, a doubtful `13,260` is read as thousands, unless the cells are separated
+    as they are where commas mark decimals.
+    """
     try:
         numbers = np.stack([np.asarray(table.columns[index], float) for index in indices], 1)
         # With semicolons, 1.234 may be a thousand and more, so look at the cells themselves.
@@ -153,7 +163,7 @@ def read_numbers(table: Table, indices: Sequence[int]) -> Array:
         raise InputError(
             f"Decimal points and commas are mixed. {evidence['.']}. {evidence[',']}. Use one kind."
         )
-    if doubt and not evidence:
+    if doubt and not evidence and not (thousands and table.delimiter in ",|"):
         raise InputError(
             f"{doubt}, and nothing shows whether that mark is for decimals or for thousands. "
             "Save the file with decimal points, commas between the cells, and no thousands marks."

@@ -1,0 +1,59 @@
+"""The commands that read tables: report and identify."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import cdwm
+from cdwm.cli.parser import Parser
+from cdwm.config import ANCHORS
+from cdwm.display import printable
+from cdwm.errors import InputError
+from cdwm.identify.models import MODELS
+from cdwm.reports.formats import STYLES
+
+
+def report(arguments: Sequence[str]) -> None:
+    parser = Parser("report", "Compare runs and score tables, with error bars.")
+    parser.add_argument("paths", nargs="*", default=[], metavar="PATH", help="folders and tables")
+    parser.add_argument("--published", nargs="+", metavar="METHOD", help="such as TWM or DreamerV3")
+    doc = "whose random and human scores to use (default: standard)"
+    parser.add_argument("--references", metavar="standard|table", help=doc)
+    parser.add_argument("--format", choices=list(STYLES), default="text")
+    parser.add_argument("--figures", type=Path, metavar="DIR", help="save PNG figures there")
+    parser.add_json("short for --format json")
+    options = parser.parse(arguments)
+    style, folder = options.pop("format"), options.pop("figures", None)
+    style = "json" if options.pop("json") else style
+    found = cdwm.report(*options.pop("paths"), **options)
+    if folder is not None:
+        for name, figure in found.figures().items():
+            folder.mkdir(parents=True, exist_ok=True)
+            figure.savefig(folder / f"{name}.png", dpi=130)
+    print(found.format(style))
+    if style in ("csv", "json"):  # which have no place for remarks
+        sys.stderr.writelines(f"cdwm: {printable(note)}\n" for note in found.notes)
+
+
+def identify(arguments: Sequence[str]) -> None:
+    parser = Parser("identify", "Split a table's changes of state into drift and effects.")
+    parser.add_argument("data", metavar="FILE", help="a table with columns action, X and next_X")
+    parser.add_argument("--noop", metavar="ACTION", help="default: 0, or a word like noop or wait")
+    parser.add_argument("--ignore", action="append", metavar="COLUMN", help="may be repeated")
+    parser.add_argument("--model", metavar="|".join(MODELS), help="default: dual")
+    parser.add_argument("--anchor", metavar="|".join(ANCHORS), help="default: hard")
+    parser.add_argument("--anchor-weight", type=float, metavar="X", help="of penalty and ridge")
+    parser.add_number("--hidden-size", "the network's width")
+    parser.add_number("--updates", "steps of its training")
+    parser.add_number("--seed", "default: 0")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a .png, .svg or .pdf")
+    parser.add_json("print one JSON object")
+    options = parser.parse(arguments)
+    as_json, plot = options.pop("json"), options.pop("plot", None)
+    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise InputError(f"Cannot save {plot}: give a .png, .svg or .pdf in a folder that exists.")
+    fit = cdwm.fit_dynamics(**options)
+    print(json.dumps(fit.to_dict()) if as_json else fit)
+    if plot:
+        fit.plot().savefig(plot, dpi=150)

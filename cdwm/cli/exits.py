@@ -1,0 +1,30 @@
+"""How a command's warnings and failures reach the terminal."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from cdwm.display import printable
+from cdwm.errors import InputError, Stopped
+
+
+def exit_code(command: Callable[[], None]) -> int:
+    """0 if it works, 2 for bad input, 1 for a run that fails, 128 + the signal that stops it."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            command()
+    except (InputError, FloatingPointError, OSError) as error:
+        print(f"cdwm: error: {printable(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        print(f"cdwm: {str(stop) or 'Stopped.'}", file=sys.stderr)
+        return 128 + stop.signal if isinstance(stop, Stopped) else 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tqdm.write(f"cdwm: warning: {message}", file=sys.stderr)

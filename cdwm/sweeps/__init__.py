@@ -1,0 +1,6 @@
+"""Many runs as one command: games x seeds x variants, on this machine or on a Dask cluster."""
+
+from cdwm.sweeps.plan import Job, Sweep
+from cdwm.sweeps.running import Outcome
+
+__all__ = ["Job", "Outcome", "Sweep"]

@@ -1,0 +1,37 @@
+"""The process that does one run of a sweep. It saves and stops when its parent goes away."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from cdwm import Config, resume, train
+from cdwm.cli.exits import exit_code
+from cdwm.folder import DESCRIPTION, Folder
+from cdwm.machine import keep_freed_memory
+
+_LOCK_SECONDS = 300  # a dead worker's run may still be saving
+
+
+def _stop_with_the_parent() -> None:
+    os.read(0, 1)  # returns when the parent closes the pipe, which even `kill -9` does
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _do(order: str) -> None:
+    job = json.loads(order)
+    path, config = Path(job["path"]), Config(**job["config"])
+    if (path / DESCRIPTION).exists():
+        with Folder(path).locked(wait=_LOCK_SECONDS):
+            pass
+        resume(path, steps=config.steps, device=config.device)
+    else:
+        train(job["env"], config, out=path, method=job["method"])
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_stop_with_the_parent, daemon=True).start()
+    keep_freed_memory()
+    sys.exit(exit_code(lambda: _do(sys.argv[1])))

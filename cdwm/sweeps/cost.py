@@ -1,0 +1,72 @@
+"""A dry run's estimate: time a little of each kind of run, and scale up."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from cdwm import machine
+from cdwm.agent import Agent
+from cdwm.envs import make_env
+from cdwm.envs.atari import ROMS
+from cdwm.folder import METRICS, Folder
+from cdwm.loop import Loop
+from cdwm.monitor import Monitor
+from cdwm.reanalyse import Pool
+from cdwm.sweeps.plan import Job
+
+_TIMED_POOL = 512
+
+
+def estimate(jobs: list[Job]) -> dict[str, float]:
+    """`hours` is for one worker like this machine, without the final evaluations."""
+    statuses = [job.status() for job in jobs]
+    seconds, rates = 0.0, {}
+    for job, status in zip(jobs, statuses, strict=True):
+        if status != "finished":
+            kind = job.method, "Atari" if job.env in ROMS else job.env
+            if kind not in rates:
+                rates[kind] = _seconds_per_step(job)
+            start = max(_steps_taken(job), job.config.warmup_steps)
+            seconds += rates[kind] * max(0, job.config.steps - start)
+    return {
+        "runs": len(jobs),
+        **{status: statuses.count(status) for status in ("finished", "unfinished", "new")},
+        "hours": seconds / 3600,
+        "memory_gb": max(job.memory for job in jobs) / 1e9,
+    }
+
+
+def _steps_taken(job: Job) -> int:
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        return int((job.path / METRICS).read_text().splitlines()[-1].split(",")[0])
+    return 0
+
+
+def _seconds_per_step(job: Job) -> float:
+    full = job.config
+    pool_size = max(min(full.pool_size, _TIMED_POOL), full.segment_length)
+    capacity = full.num_envs * full.segment_length
+    config = full.replace(pool_size=pool_size, replay_capacity=capacity)
+    with machine.tuned(config.threads), contextlib.ExitStack() as stack:
+        envs = [stack.enter_context(make_env(job.env, config)) for _ in range(config.num_envs)]
+        agent = Agent(job.task, config).to(
+            machine.find_device("auto" if config.device != "cpu" else "cpu")
+        )
+        loop = Loop(agent, envs, Monitor(job.env, agent, Folder(None)))
+        collector, rng = loop.collector, loop.rng
+        play = _seconds(lambda: collector.step(agent.act(collector.observations, explore=True)))
+        reanalyse = _seconds(lambda: Pool(loop.replay, agent, rng)) * full.pool_size / pool_size
+        pool = Pool(loop.replay, agent, rng)
+        update = _seconds(lambda: float(loop.learner.update(pool.sample(rng))["value"]))
+    return play / full.num_envs + full.updates_per_step * (
+        update + reanalyse / full.reanalyse_every
+    )
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    work()  # the first call compiles and allocates
+    started, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < 0.25 or not calls:
+        work()
+        calls += 1
+    return elapsed / calls

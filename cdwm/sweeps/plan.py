@@ -1,0 +1,155 @@
+"""What a sweep consists of, and which of its runs are still to do."""
+
+import itertools
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cdwm import memory
+from cdwm.config import Config
+from cdwm.envs import describe, make_env, standard_name
+from cdwm.envs.atari import ATARI100K
+from cdwm.errors import InputError, did_you_mean
+from cdwm.folder import DESCRIPTION
+from cdwm.model import Task
+from cdwm.runs import Description, read_result
+from cdwm.tables import read_text
+
+if TYPE_CHECKING:
+    from cdwm.sweeps.running import Outcome
+
+MAX_JOBS = 100_000
+_FILE_KEYS = "games", "seeds", "out", "settings", "variants"
+
+
+def folder_name(name: str) -> str:
+    """`name` with only what every file system allows."""
+    return re.sub(r"[^\w.=+-]+", "-", name).strip(".-")[:120] or "unnamed"
+
+
+@dataclass(frozen=True)
+class Job:
+    method: str
+    env: str
+    task: Task
+    config: Config
+    path: Path
+
+    def status(self) -> str:
+        """`new`, `unfinished` or `finished`. A folder with some other run in it is an error."""
+        if not (self.path / DESCRIPTION).exists():
+            return "new"
+        found = Description.read(self.path)
+        if (found.env, found.config.seed) != (self.env, self.config.seed):
+            raise InputError(f"{self.path} holds a run of {found.env}, seed {found.config.seed}.")
+        if other := found.config.changes_from(self.config):
+            raise InputError(f"{self.path} holds a run with other settings: {other}.")
+        result = read_result(self.path)
+        return "finished" if result and result["steps"] == self.config.steps else "unfinished"
+
+    @property
+    def memory(self) -> float:
+        return memory.total(self.task, self.config)
+
+
+class Sweep:
+    """Every combination of a game, a seed and a variant, each in `out/<variant>/<game>/seed<N>`.
+
+    `games` may include `atari100k`, for its 26. `variants` maps a method's name to its own
+    settings, on top of `settings`. Everything is checked here, before anything is written.
+    """
+
+    def __init__(
+        self,
+        games: Iterable[str],
+        seeds: Iterable[int] = (0,),
+        variants: Mapping[str, Mapping[str, Any]] | None = None,
+        *,
+        out: str | Path = "runs/sweep",
+        **settings: Any,
+    ) -> None:
+        self.out = Path(out).expanduser()
+        games = [games] if isinstance(games, str) else games
+        groups = (ATARI100K if str(game).lower() == "atari100k" else [game] for game in games)
+        names = list(dict.fromkeys(map(standard_name, itertools.chain(*groups))))
+        seeds = list(dict.fromkeys(itertools.islice(seeds, MAX_JOBS + 1)))
+        variants = variants or {Config.from_preset(**settings).method_name(): {}}
+        if not 0 < len(names) * len(seeds) * len(variants) <= MAX_JOBS:
+            raise InputError(f"A sweep needs a game and a seed, and at most {MAX_JOBS:,} runs.")
+        for group in names, variants:
+            if len({folder_name(name).casefold() for name in group}) < len(group):
+                raise InputError(f"Two of {', '.join(group)} would share a folder. Rename one.")
+
+        cells = []
+        for method, own in variants.items():
+            if "seed" in own or "seed" in settings:
+                raise InputError("A sweep takes `seeds`, not the setting `seed`.")
+            config = Config.from_preset(**settings | dict(own))
+            for name in names:
+                with make_env(name, config) as env:
+                    cells.append((method, name, describe(env, config), config))
+        self.jobs = [  # seed by seed, so that a sweep cut short still covers every game
+            Job(method, name, task, config.replace(seed=seed), self._path(method, name, seed))
+            for seed in seeds
+            for method, name, task, config in cells
+        ]
+
+    def _path(self, method: str, game: str, seed: int) -> Path:
+        return self.out / folder_name(method) / folder_name(game) / f"seed{seed}"
+
+    @classmethod
+    def from_file(cls, path: str | Path, **overrides: Any) -> "Sweep":
+        """From TOML. `overrides` replace its `games`, `seeds`, `variants`, `out` or any setting."""
+        try:
+            found = tomllib.loads(read_text(Path(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}.") from error
+        for key, value in found.items():
+            if key not in _FILE_KEYS:
+                raise InputError(
+                    f"{path} has an unknown key {key!r}.{did_you_mean(key, _FILE_KEYS, 0.75)} "
+                    f"The keys are {', '.join(_FILE_KEYS)}; config fields go under [settings]."
+                )
+            if not _is_valid(key, value):
+                raise InputError(f"In {path}, {key} must be like {_EXAMPLES[key]}, not {value!r}.")
+        settings = found.pop("settings", {})
+        arguments = {"games": [], "out": Path("runs", Path(path).stem)} | settings | found
+        return cls(**arguments | overrides)
+
+    def estimate(self) -> dict[str, float]:
+        """What is left to do and its cost, from timing a few steps here. Writes nothing."""
+        from cdwm.sweeps.cost import estimate
+
+        return estimate(self.jobs)
+
+    def run(
+        self, *, workers: int | None = None, scheduler: str | None = None, progress: bool = True
+    ) -> "list[Outcome]":
+        """Do what is left, in local processes or on the Dask scheduler at that address."""
+        from cdwm.sweeps.running import run_all
+
+        return run_all(self.jobs, workers, scheduler, progress)
+
+
+_EXAMPLES = {
+    "games": '["Pong", "Boxing"]',
+    "seeds": "[0, 1, 2]",
+    "out": '"runs/ablations"',
+    "settings": "a table [settings]",
+    "variants": "tables [variants.NAME]",
+}
+
+
+def _is_valid(key: str, value: Any) -> bool:
+    if key == "games":
+        return isinstance(value, str) or (
+            isinstance(value, list) and all(isinstance(game, str) for game in value)
+        )
+    if key == "seeds":
+        return isinstance(value, list) and all(type(seed) is int for seed in value)
+    if key == "variants":
+        return isinstance(value, dict) and all(isinstance(v, dict) for v in value.values())
+    return isinstance(value, str if key == "out" else dict)

@@ -1,0 +1,159 @@
+"""Handing a sweep's runs to workers. Each run gets a process of its own, so it fails alone."""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import torch
+from tqdm.auto import tqdm
+
+from cdwm import memory
+from cdwm.errors import InputError
+from cdwm.runs import read_result
+from cdwm.sweeps.plan import Job
+
+_CONNECT_SECONDS = 30
+
+
+class Outcome(NamedTuple):
+    job: Job
+    status: str  # finished, skipped (it had finished before) or failed
+    score: float | None = None
+    error: str | None = None
+
+
+def run_all(
+    jobs: list[Job], workers: int | None, scheduler: str | None, progress: bool
+) -> list[Outcome]:
+    if workers is not None and (workers < 1 or scheduler):
+        raise InputError("workers must be at least 1, and is for local sweeps only.")
+    outcomes: dict[Path, Outcome] = {}
+    for job in jobs:
+        try:
+            if job.status() == "finished":
+                outcomes[job.path] = _outcome(job, None)._replace(status="skipped")
+        except InputError as error:
+            outcomes[job.path] = _outcome(job, str(error))
+    left = [job for job in jobs if job.path not in outcomes]
+    if left:
+        results = _on_dask(left, scheduler) if scheduler else _locally(left, workers)
+        bar = tqdm(total=len(left), desc="sweep", unit="run", disable=not progress)
+        with bar, contextlib.closing(results):
+            for job, failure in results:
+                outcome = outcomes[job.path] = _outcome(job, failure)
+                if progress:
+                    bar.write(f"{job.path}: {outcome.error or outcome.score}", sys.stderr)
+                bar.update()
+    return [outcomes[job.path] for job in jobs]
+
+
+def _outcome(job: Job, error: str | None) -> Outcome:
+    if error is None and (result := read_result(job.path)):
+        return Outcome(job, "finished", result["mean_score"])
+    unseen = f"its result is not in {job.path}. Is that folder on storage that the workers share?"
+    return Outcome(job, "failed", error=error or unseen)
+
+
+def _order(job: Job) -> str:
+    """A job as one line of JSON, for `cdwm.sweeps.child`."""
+    order = {"env": job.env, "method": job.method, "config": vars(job.config)}
+    return json.dumps(order | {"path": str(job.path.absolute())})
+
+
+def run_child(
+    order: str, gpu: str | None = None, stop: threading.Event | None = None
+) -> str | None:
+    """Do one run, with its output in a log beside its folder. Returns why it failed, if it did."""
+    log = Path(json.loads(order)["path"]).with_suffix(".log")
+    environment = os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)  # to find a user's module:Id
+    stop = stop or threading.Event()
+    command = [sys.executable, "-m", "cdwm.sweeps.child", order]
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output:
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment,
+                start_new_session=True,  # Ctrl-C reaches it once, through its stdin closing
+            )  # fmt: skip
+            with child:
+                while child.poll() is None and not stop.wait(0.1):
+                    pass
+        if child.returncode == 0:
+            return None
+        last_line = "".join(log.read_text(errors="replace").strip().splitlines()[-1:])
+    except OSError as error:
+        return f"cannot write {log}: {error.strerror}."
+    cause = f"killed by signal {-child.returncode}" if child.returncode < 0 else last_line
+    return f"{cause.removeprefix('cdwm: error: ')} (see {log})"
+
+
+def _locally(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str | None], None, None]:
+    """One worker per GPU; without GPUs, as many as the cores and the memory allow."""
+    count = torch.cuda.device_count() if any(job.config.device != "cpu" for job in jobs) else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
+    if workers is None:
+        cores = psutil.cpu_count(logical=False) or 1
+        if hasattr(os, "sched_getaffinity"):
+            cores = min(cores, len(os.sched_getaffinity(0)))
+        by_cores = len(gpus) or cores // max(job.config.threads for job in jobs)
+        workers = max(1, min(by_cores, int(memory.available() / max(job.memory for job in jobs))))
+    workers = min(workers, len(jobs))
+    free: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    for index in range(workers):
+        free.put(gpus[index % len(gpus)] if gpus else None)
+    stop = threading.Event()
+
+    def work(job: Job) -> tuple[Job, str | None]:
+        gpu = free.get()
+        try:
+            return job, run_child(_order(job), gpu, stop)
+        finally:
+            free.put(gpu)
+
+    executor = ThreadPoolExecutor(workers)
+    try:
+        for future in as_completed([executor.submit(work, job) for job in jobs]):
+            yield future.result()
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        stop.set()
+        executor.shutdown()
+
+
+def _on_dask(jobs: list[Job], address: str) -> Generator[tuple[Job, str | None], None, None]:
+    """If a worker dies, Dask gives its task to another, where the run resumes."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("A scheduler needs Dask. Install cdwm's extra `dask`.") from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+    with client:
+        client.wait_for_workers(1)
+        offers = client.run(lambda dask_worker: "GPU" in dask_worker.state.total_resources)
+        futures = {}
+        for place, job in enumerate(jobs):
+            wants = {"GPU": 1} if any(offers.values()) and job.config.device != "cpu" else None
+            future = client.submit(
+                run_child, _order(job), pure=False, priority=-place, resources=wants
+            )
+            futures[future] = job
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                failure = future.result()
+            except Exception as error:  # the worker's trouble, such as dying again and again
+                failure = repr(error)
+            yield futures[future], failure
