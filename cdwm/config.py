@@ -59,16 +59,12 @@ class Config:
     greyscale: bool = _setting(True, "drop colour from images")
     frame_stack: int = _setting(4, "frames in an image observation", 1, 16)
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
-    atari_rewards: str = _choice(
-        "log", "what the learner sees: the sign, or that times log2(1 + size)", "log", "sign"
-    )
     noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
 
     # The model
     channels: tuple[int, ...] = _setting((32, 32, 64), "width of each convolution", 1)
     first_stride: int = _setting(4, "stride of the first convolution; the others have 2", 1, 4)
     kernel_size: int = _setting(3, "side of the kernels after the first, whose side is 4", 2, 4)
-    encoder_hidden: int = _setting(0, "width of a layer after the convolutions; 0 omits it")
     latent_size: int = _setting(128, "dimensions of the latent state", 2)
     hidden_size: int = _setting(192, "width of the dynamics and of the vector encoder", 1)
     head_size: int = _setting(192, "width of the policy, value and reward heads", 1)
@@ -212,7 +208,6 @@ _FULL_SIZE: dict[str, Any] = dict(
     channels=(32, 64, 128, 256),
     first_stride=2,
     kernel_size=4,
-    encoder_hidden=0,
     greyscale=False,
     latent_size=512,
     hidden_size=512,
@@ -238,7 +233,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": _FULL_SIZE
     | dict(
         frame_differences=False,
-        atari_rewards="sign",
         value_bins=1,
         anchor="none",
         bonus_weight=0.05,
@@ -277,7 +271,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         log_every=400,
         image_size=32,
         channels=(16, 32),
-        encoder_hidden=0,
         latent_size=32,
         hidden_size=64,
         head_size=64,

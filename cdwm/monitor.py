@@ -95,7 +95,7 @@ class Monitor:
         if config.value_bins > 1 and pool.value.abs().max() > config.value_limit:
             self._warn_once(
                 "Values are being clipped",
-                f"some exceed value_limit ({config.value_limit:g}). Raise it, or scale the rewards.",
+                f"some exceed value_limit ({config.value_limit:g}). Raise it, or scale rewards.",
             )
 
     def _warn_once(self, finding: str, details: str) -> None:

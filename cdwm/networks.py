@@ -49,8 +49,7 @@ class ImageEncoder(nn.Module):
         self.rest = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with torch.no_grad():
             features = self.rest.eval()(self.first(torch.zeros(1, depth, height, width))).numel()
-        hidden = [config.encoder_hidden] if config.encoder_hidden else []
-        self.to_latent = mlp(features, *hidden, config.latent_size)
+        self.to_latent = nn.Linear(features, config.latent_size)
         self.train()
 
     def forward(self, observation: Tensor) -> Tensor:

@@ -46,8 +46,8 @@ def value_targets(
 ) -> Array:
     """n-step returns `[segments, length]` that bootstrap from `values`.
 
-    With `blend` below 1, each further step of the recorded future counts that much less, and
-    the value there makes up the rest: a lambda-return cut at `steps`.
+    With `blend` below 1, it is a weighted mean of the returns of 0 to `steps` steps, in which
+    each further step of the recorded future counts that much less: a lambda-return.
     """
     targets = values
     for _ in range(steps):

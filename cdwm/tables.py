@@ -110,7 +110,7 @@ def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str, int]:
-    """The delimiter and the header's line. Failing a likely header, the first of the widest rows."""
+    """The delimiter and the header's line. Without a likely header, the first widest row."""
     top = "\n".join(text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES])
     widest, fallback = 0, None
     for delimiter in _DELIMITERS:

@@ -53,6 +53,13 @@ def refusal(capsys, *arguments):
         ("train Pong --noop 6", "0 to 5"),
         ("train Pong --unroll-steps 99", "segment_length must exceed"),
         ("train Pong --steps 1e12 --replay-capacity 1e12", "memory"),
+        ("train Pong --hidden-size 1e9", "the model's size"),
+        ("resume nowhere", "not a run's folder"),
+        ("sweep Pong Boxng", "Did you mean Boxing?"),
+        ("sweep Pong --variant a:bonus=of", "Did you mean off?"),
+        ("report nowhere.csv", "Cannot read"),
+        ("report --published Dreamer", "Did you mean DreamerV3?"),
+        ("identify nowhere.csv", "Cannot read"),
         ("train", "env"),
         ("trian Pong", "Did you mean train?"),
         ("evaluate nowhere", "not a run's folder"),
@@ -85,7 +92,9 @@ def test_train_then_evaluate_in_new_processes(tmp_path):
 
 def test_a_second_run_never_overwrites_the_first(finished, capsys, tmp_path):
     before = {file: file.read_bytes() for file in finished.iterdir()}
-    assert "in use" in refusal(capsys, "train", DELAYED, *QUICK_FLAGS, "--out", finished)
+    assert "already holds a run" in refusal(
+        capsys, "train", DELAYED, *QUICK_FLAGS, "--out", finished
+    )
     assert before == {file: file.read_bytes() for file in finished.iterdir()}
     for _ in range(2):
         assert main(["train", DELAYED, *QUICK_FLAGS]) == 0

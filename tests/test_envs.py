@@ -17,7 +17,7 @@ def test_every_game_takes_steps(game, rng):
     for action in rng.integers(task.num_actions, size=80):
         observation, reward, _, _, info = env.step(action)
         assert observation in env.observation_space
-        assert info["learning_reward"] == np.sign(reward) * np.log2(1 + abs(reward))
+        assert info["learning_reward"] == np.sign(reward)
         changed |= (observation != first).any()
     assert changed
     assert env.unwrapped.ale.getEpisodeFrameNumber() - 4 * 80 in range(1, 31)

@@ -36,8 +36,8 @@ def test_the_n_step_return():
 
 def test_the_lambda_return_is_the_weighted_mean_of_n_step_returns(rng):
     rewards, values, blend = rng.normal(size=6), rng.normal(size=(1, 7)), 0.7
-    returns = [rewards[:n] @ 0.9 ** np.arange(n) + 0.9**n * values[0, n] for n in range(1, 5)]
-    shares = [(1 - blend) * blend**n for n in range(3)] + [blend**3]
+    returns = [rewards[:n] @ 0.9 ** np.arange(n) + 0.9**n * values[0, n] for n in range(5)]
+    shares = [(1 - blend) * blend**n for n in range(4)] + [blend**4]
     found = value_targets(segment(rewards), values, 0.9, 4, blend)[0, 0]
     assert found == pytest.approx(np.dot(shares, returns))
 

@@ -120,7 +120,7 @@ def test_a_reward_that_is_no_number_stops_the_run():
         def pay(self, action):
             return float("nan")
 
-    with pytest.raises((FloatingPointError, cdwm.InputError), match="finite"):
+    with pytest.raises(FloatingPointError, match="finite"):
         train(Broken, quick())
 
 

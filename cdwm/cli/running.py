@@ -111,7 +111,7 @@ def sweep(arguments: Sequence[str]) -> None:
     outcomes = plan.run(**where)
     failed = [f"{outcome.job.path}: {outcome.error}" for outcome in outcomes if outcome.error]
     runs = {str(job.path): dict(status=s, score=x, error=e) for job, s, x, e in outcomes}
-    text = f"{len(runs) - len(failed)} of {len(runs)} run(s) are finished. See `cdwm report {plan.out}`."
+    text = f"{len(runs) - len(failed)} of {len(runs)} run(s) are finished, in {plan.out}."
     print(json.dumps(runs) if as_json else text)
     if failed:
         raise ChildProcessError(f"{len(failed)} run(s) failed. {' '.join(failed[:5])}")

@@ -41,9 +41,7 @@ def make_env(
     name = standard_name(source)
     env: Env
     if name in atari.ROMS:
-        env = atari.Atari(
-            name, training=training, greyscale=config.greyscale, rewards=config.atari_rewards
-        )
+        env = atari.Atari(name, training=training, greyscale=config.greyscale)
     else:
         env = source() if callable(source) else _make_gymnasium(name, render)
         if not isinstance(env.action_space, gym.spaces.Discrete):

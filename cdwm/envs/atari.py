@@ -44,7 +44,7 @@ class Atari(gym.Env[Array, int]):
     """Full-size screens, the minimal action set, no sticky actions, and whole games.
 
     Rewards are the game's own. In training, `info` adds what the learner sees instead:
-    `learning_reward` (the reward, squashed as `rewards` says) and `life_lost`.
+    `learning_reward` (the sign) and `life_lost`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "noop_action": 0}  # noqa: RUF012
@@ -55,7 +55,6 @@ class Atari(gym.Env[Array, int]):
         *,
         training: bool = False,
         greyscale: bool = True,
-        rewards: str = "log",
         max_noop_frames: int = MAX_NOOP_FRAMES,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -66,7 +65,6 @@ class Atari(gym.Env[Array, int]):
         self._switched_on = self.ale.cloneState(include_rng=True)
         self.training, self.max_noop_frames = training, max_noop_frames
         self.max_steps = MAX_TRAINING_STEPS if training else MAX_EVALUATION_STEPS
-        self.rewards = rewards
         self.render_mode = "rgb_array"
         self._actions = self.ale.getMinimalActionSet()
         self._read_screen: Any = self.ale.getScreenGrayscale if greyscale else self.ale.getScreenRGB
@@ -96,11 +94,7 @@ class Atari(gym.Env[Array, int]):
         self._steps += 1
         info = {}
         if self.training:
-            size = np.log2(1 + abs(reward)) if self.rewards == "log" else 1
-            info = {
-                "learning_reward": np.sign(reward) * size,
-                "life_lost": 0 < self.ale.lives() < lives,
-            }
+            info = {"learning_reward": np.sign(reward), "life_lost": 0 < self.ale.lives() < lives}
         terminated = self.ale.game_over(with_truncation=False)
         return screen, reward, terminated, self._steps >= self.max_steps, info
 

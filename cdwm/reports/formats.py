@@ -21,7 +21,7 @@ def _with_interval(value: float, interval: list[float] | None) -> str:
 
 
 def pairs(report: "Report") -> list[tuple[str, dict[str, Any]]]:
-    """Probabilities of improvement: every pair, or with many methods, the first against the rest."""
+    """Probabilities of improvement: every pair, or among many, the first against the rest."""
     return [
         (f"{first} over {second}", report.methods[first]["probability_of_improvement"][second])
         for first, second in itertools.combinations(report.methods, 2)

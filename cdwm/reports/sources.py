@@ -66,7 +66,7 @@ def _add_run(path: Path, sources: Sources) -> None:
     note = f"{path} has not finished, so it is in the learning curves only."
     if curve:
         step = max(curve)
-        note += f" Its latest training episodes, on the way to step {step:,}, average {curve[step]:.4g}."
+        note += f" On the way to step {step:,}, its episodes average {curve[step]:.4g}."
         if theirs := [run[step] for run in dreamer_curves(run.env) if step in run]:
             note += (
                 f" DreamerV3's published runs have {min(theirs):.4g} to {max(theirs):.4g} there."

@@ -1,0 +1,153 @@
+import csv
+import io
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cdwm
+from cdwm import InputError, report, train
+from cdwm.cli import main
+from cdwm.reports import statistics
+from tests.worlds import quick
+
+PUBLISHED = Path(cdwm.__file__).parent / "reports" / "published"
+AGGREGATES = "mean", "median", "iqm", "optimality_gap"
+LONG = "method,game,seed,score\nA,Qbert,0,13260\nA,Pong,0,-5.5\nB,Qbert,0,900\nB,Pong,0,21\n"
+WIDE = "game,A,B\nQbert,13260,900\nPong,-5.5,21\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text):
+        (tmp_path / "scores.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "scores.csv"
+
+    return write
+
+
+def test_the_published_aggregates_to_six_digits(capsys):
+    assert main(["report", str(PUBLISHED / "published_runs.csv"), "--json"]) == 0
+    methods = json.loads(capsys.readouterr().out)
+    for name, expected in {
+        "TWM": [0.956241, 0.505354, 0.459151, 0.512597],
+        "DIAMOND": [1.459024, 0.373414, 0.640787, 0.480196],
+    }.items():
+        assert [round(methods[name][key], 6) for key in AGGREGATES] == expected
+        assert (methods[name]["games"], methods[name]["runs"]) == (26, 130)
+        low, high = methods[name]["intervals"]["iqm"]
+        assert low < methods[name]["iqm"] < high
+
+
+@pytest.mark.parametrize(
+    ("references", "expected"), [("table", [2.604, 1.167]), ("standard", [2.588, 1.182])]
+)
+def test_table_1_recomputed(references, expected):
+    found = report(PUBLISHED / "paper_table1.csv", references=references)
+    assert [round(found.methods["CDWM"][key], 3) for key in ("mean", "median")] == expected
+    assert found.methods["CDWM"]["intervals"]["mean"] is None
+    assert "Human" not in found.methods
+    assert found.title.endswith("Atari100k")
+
+
+def test_the_bootstrap_resamples_runs_within_games_and_never_games(rng):
+    def width(scores):
+        low, high = statistics.interval(
+            statistics.aggregates(statistics.resample(scores, rng))["mean"]
+        )
+        return high - low
+
+    assert width([np.zeros(5), np.full(5, 100.0)]) == 0
+    scores = [rng.normal(100 * game, 1, 50) for game in range(4)]
+    standard_error = np.sqrt(sum(game.var() / 50 for game in scores)) / 4
+    assert width(scores) == pytest.approx(2 * 1.96 * standard_error, rel=0.07)
+
+
+def test_improvement_and_profiles_against_counting(rng):
+    first, second = ([rng.integers(4, size=n) for n in sizes] for sizes in ((3, 5), (4, 2)))
+    wins = [
+        np.mean([(x > y) + (x == y) / 2 for x, y in itertools.product(ours, theirs)])
+        for ours, theirs in zip(first, second, strict=True)
+    ]
+    assert statistics.improvement(first, second) == pytest.approx(np.mean(wins))
+    shares = statistics.profile([np.array([0, 2]), np.array([3])], np.array([-1, 0, 2, 3]))
+    assert shares.tolist() == [1, 0.75, 0.5, 0]
+
+
+def test_methods_are_compared_only_on_shared_games(table):
+    found = report(table(LONG + "A,Boxing,0,99\n"), published=["twm"])
+    assert list(found.methods) == ["A", "B", "TWM (published)"]
+    assert all(summary["game_names"] == ["Pong", "Qbert"] for summary in found.methods.values())
+    assert found.methods["B"]["mean"] == pytest.approx((41.7 / 35.3 + 736.1 / 13291.1) / 2)
+    assert "Boxing" in " ".join(found.notes)
+    assert all(
+        "Atari100k" not in found.format(style) for style in ("text", "markdown", "csv", "json")
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WIDE,
+        WIDE.replace("game", ""),
+        WIDE.replace("Qbert", "Q*bert").replace("Pong", "ALE/Pong-v5"),
+        WIDE.replace("13260", '"13,260"').replace("-5.5", "\u22125.5"),
+        WIDE.replace(",", ";").replace(".", ",").replace("13260", "13.260"),
+        WIDE.replace(",", "\t"),
+        "Table 1: scores, by game\n\n" + WIDE.replace("\n", "\n\n"),
+        WIDE + "Mean HNS,1.2,90%\nMedian,1,1\n#Superhuman,0,1\n",
+        "| Game | A | B |\n|---|--:|--:|\n| Qbert | **13,260** | 900 |\n| Pong | -5.5 | 21 |\n",
+        "\ufeff" + LONG.replace("method,game,seed,score", "Method,Game,Seed,Score"),
+        LONG + "Average,,,3546\n",
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_answer(text, table):
+    clean = report(table(LONG)).methods
+    assert report(table(text)).methods == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LONG + "A,pong,0,3\n", "Duplicate runs: A on Pong, seed 0 .*row 3 and .*row 6"),
+        (WIDE + "Pong,1,2\n", "Duplicate runs"),
+        (LONG.replace("B,Pong", "B,Pnog"), "Row 5 has an unknown game, 'Pnog'. Did you mean Pong"),
+        (LONG.replace("900", "NaN"), r"Row 4 \(B, Qbert\)"),
+        (LONG.replace("score", "points"), "no column 'score'"),
+        ("game;A\nQbert;13,260\n", "decimals or for thousands"),
+        ("game,A,B\nPong,1,-\nQbert,,2\n", "share no game"),
+        ("game,A\n", "no scores"),
+    ],
+)
+def test_a_bad_table_gets_a_message_that_names_the_cause(text, message, table):
+    with pytest.raises(InputError, match=message):
+        report(table(text))
+
+
+def test_names_stay_text_in_a_page_a_spreadsheet_and_a_figure(table, tmp_path):
+    found = report(table(WIDE.replace(",A,B", r",=1+1,<img src=x>|$\nope$")))
+    assert list(csv.reader(io.StringIO(found.format("csv"))))[1][0] == "'=1+1"
+    assert r"&lt;img src=x>\|\$\\nope\$" in found.format("markdown")
+    for figure in found.figures().values():
+        figure.savefig(tmp_path / "figure.png")
+
+
+def test_a_run_in_progress_is_drawn_over_dreamers_curve(tmp_path, monkeypatch):
+    monkeypatch.setattr("cdwm.envs.atari.MAX_EVALUATION_STEPS", 5)
+    run = train("Pong", quick(steps=4, num_envs=1), out=tmp_path)
+    assert report(tmp_path).methods[run.result["method"]]["scores"] == {"Pong": [0]}
+
+    (tmp_path / "result.json").unlink()
+    description = tmp_path / "run.json"
+    description.write_text(description.read_text().replace('"steps": 4,', '"steps": 100000,'))
+    (tmp_path / "episodes.csv").write_text(
+        "step,score,length\n900,-21,900\n9000,-19,900\n15000,-8,9\n16"
+    )
+    found = report(tmp_path)
+    assert not found.methods
+    assert "DreamerV3's published runs have" in found.format()
+    dreamer, ours = found.figures()["curves"].axes[0].lines
+    assert ours.get_xydata().tolist() == [[10_000, -20], [20_000, -8]]
+    assert dreamer.get_xdata().max() == 100_000
