@@ -7,6 +7,7 @@ from cdwm.agent import Agent
 from cdwm.reanalyse import Pool
 
 _COLLAPSED_RANK = 2.0
+_COLLAPSED_VARIANCE = 0.01  # per dimension; latents that are well spread have nearly 1
 
 
 def effective_rank(states: Tensor) -> float:
@@ -34,6 +35,7 @@ def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
     rewarded = reward != 0
     signs = {
         "latent_rank": effective_rank(state),
+        "latent_variance": state.var(0, correction=0).mean(),
         "reward_recall": (step.reward[rewarded] / reward[rewarded] > 0.5).float().mean(),
         "value_mean": pool.value[pool.acted].mean(),
         "value_error": pool.value_error.mean(),
@@ -45,9 +47,10 @@ def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
     return {name: float(value) for name, value in signs.items()}  # type: ignore[arg-type]
 
 
-def has_collapsed(pool: Pool, latent_rank: float) -> bool:
-    """Whether the latent is down to a line or a point though the observations are richer."""
-    if latent_rank >= _COLLAPSED_RANK:
+def has_collapsed(pool: Pool, signs: dict[str, float]) -> bool:
+    """Whether the latent is down to a point or a line though the observations are richer."""
+    rank = signs["latent_rank"] if signs["latent_variance"] > _COLLAPSED_VARIANCE else 0.0
+    if rank >= _COLLAPSED_RANK:
         return False
     sample = pool.observation[:: max(1, len(pool.observation) // 256)].flatten(1)
-    return effective_rank(sample) > 2 * latent_rank
+    return effective_rank(sample) > 2 * rank

@@ -86,11 +86,12 @@ class Monitor:
 
         config = self.agent.config
         # The first pool shows the untrained encoder, whose rank says nothing of learning.
-        if updates > config.reanalyse_every and has_collapsed(pool, signs["latent_rank"]):
+        if updates > config.reanalyse_every and has_collapsed(pool, signs):
             self._warn_once(
                 "The latent has collapsed",
-                f"at step {steps} its effective rank is {signs['latent_rank']:.1f}, far below the "
-                "observations'. Try latent_loss relative and a larger spread_weight.",
+                f"at step {steps} its effective rank is {signs['latent_rank']:.1f} and its "
+                f"variance {signs['latent_variance']:.2g}. Try latent_loss relative and a larger "
+                "spread_weight.",
             )
         if config.value_bins > 1 and pool.value.abs().max() > config.value_limit:
             self._warn_once(

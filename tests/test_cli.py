@@ -53,7 +53,7 @@ def refusal(capsys, *arguments):
         ("train Pong --noop 6", "0 to 5"),
         ("train Pong --unroll-steps 99", "segment_length must exceed"),
         ("train Pong --steps 1e12 --replay-capacity 1e12", "memory"),
-        ("train Pong --hidden-size 1e9", "the model's size"),
+        ("train Pong --hidden-size 1e9 --batch-size 2", "the model's size"),
         ("resume nowhere", "not a run's folder"),
         ("sweep Pong Boxng", "Did you mean Boxing?"),
         ("sweep Pong --variant a:bonus=of", "Did you mean off?"),

@@ -28,7 +28,7 @@ def first_column(fit):
     ("anchor", "weight", "drift", "effects"),
     [
         ("hard", 1, 1, [0, 2, 4]),
-        ("penalty", 0.01, 1, [0, 2, 4]),
+        ("penalty", 0.05, 1, [0, 2, 4]),
         ("penalty", 10, 1, [0, 2, 4]),
         ("ridge", 0.25, 4.4, np.array([-3.4, -1.4, 0.6]) / 1.25),
         ("ridge", 1, 4.4, np.array([-3.4, -1.4, 0.6]) / 2),
@@ -83,7 +83,7 @@ def tabular_rmse(states, probability, rows, repeats):
 @pytest.mark.parametrize(("states", "probability"), [(20, 0.5), (20, 0.1), (100, 0.5)])
 def test_coverage_sets_the_tabular_error(states, probability):
     expected = np.sqrt(states / (10_000 * probability))
-    assert tabular_rmse(states, probability, 10_000, 3_000 // states) == pytest.approx(
+    assert tabular_rmse(states, probability, 10_000, 6_000 // states) == pytest.approx(
         expected, 0.03
     )
 

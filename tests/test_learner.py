@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -69,7 +71,8 @@ def test_bfloat16_losses_agree_with_float32(rng):
     agent, pool = agent_and_pool(rng)
     batch, losses = pool.sample(rng), []
     for precision in "float32", "bfloat16":
-        agent.config = agent.config.replace(precision=precision)
-        losses.append(Learner(agent).update(batch))
+        twin = copy.deepcopy(agent)
+        twin.config = agent.config.replace(precision=precision)
+        losses.append(Learner(twin).update(batch))
     torch.testing.assert_close(*losses, rtol=0.03, atol=1e-3)
     assert losses[0]["latent"] != losses[1]["latent"]

@@ -69,7 +69,7 @@ def test_a_chain_backs_up_the_closed_form(rule, rng):
 @pytest.mark.parametrize("rule", RULES)
 def test_the_bonus_steers_the_choice_and_stays_out_of_the_value(rule, rng):
     world = TableWorld(rng, actions=3, depth=1)
-    world.reward[:], world.bonus[3] = 0.25, 0.05
+    world.reward[:], world.value[0], world.bonus[3] = 0.25, 0.25, 0.05
     plan = MCTS(12, rule)(world.root(*[0] * 50), world.step, rng, explore=False)
     assert (plan.action == 2).all()
     assert plan.value == pytest.approx(0.25)

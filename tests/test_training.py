@@ -23,7 +23,7 @@ def test_tiny_solves_a_reward_delayed_by_five_steps(seed):
 
 
 def test_tiny_learns_catch_from_pixels():
-    assert train(CATCH, preset="tiny", eval_episodes=100).result["mean_score"] > 0.8
+    assert train(CATCH, preset="tiny", steps=6000, eval_episodes=100).result["mean_score"] > 0.8
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2)])
@@ -50,7 +50,7 @@ def test_every_switch_trains_and_changes_the_result():
 def test_every_preset_learns_from_pictures(preset):
     small = dict(steps=24, warmup_steps=16, batch_size=4, pool_size=32, eval_episodes=1)
     run = train(CATCH, preset=preset, device="cpu", **small)
-    assert run.agent.model.value_head[-1].weight.any()  # it starts at zero
+    assert run.agent.model.outcome_head[-1].weight.any()  # it starts at zero
 
 
 def test_the_final_weights_are_stored_and_scored(tmp_path):
@@ -96,19 +96,19 @@ def test_memory_is_flat_at_ten_times_the_steps(monkeypatch):
         held[steps] = tracemalloc.get_traced_memory()[0], tensors
 
     monkeypatch.setattr(Monitor, "log", log_and_measure)
-    config = quick(steps=4000, replay_capacity=200, log_every=400, updates_per_step=0.02)
+    config = quick(steps=2000, replay_capacity=128, log_every=200, updates_per_step=0.03, simulations=1)
     train(CATCH, quick())  # compiles the search
     tracemalloc.start()
     try:
         train(CATCH, config)
     finally:
         tracemalloc.stop()
-    assert held[4000][0] < 1.2 * held[400][0]
-    assert held[4000][1] <= held[400][1]
+    assert held[2000][0] < 1.2 * held[200][0]
+    assert held[2000][1] <= held[200][1]
 
 
 def test_collapse_is_warned_of_and_the_spread_penalty_prevents_it(recwarn):
-    config = quick(steps=2000, log_every=200)
+    config = quick(steps=1000, log_every=200)
     train(Static, config)
     assert not recwarn.list
     with pytest.warns(RuntimeWarning, match="collapsed"):

@@ -116,7 +116,7 @@ class OneState(SCM):
             noise=0.0,
             states=lambda rng, rows: np.zeros((rows, 1)),
             policy=fixed(0.1, 0.1, 0.8),
-            horizon=1,
+            ends=_at_once,
         )
         super().__init__(lambda state: 1, lambda state, action: 2 * action, **defaults | options)
 
@@ -131,7 +131,7 @@ class Tabular(SCM):
             noise=1.0,
             states=lambda rng, rows: rng.integers(size, size=(rows, 1)),
             policy=fixed(noop_probability, 1 - noop_probability),
-            horizon=1,
+            ends=_at_once,
         )
         super().__init__(np.sin, lambda state, action: action, **defaults | options)
 
@@ -145,8 +145,13 @@ class Product(SCM):
             num_actions=2,
             noise=0.0,
             states=lambda rng, rows: rng.choice([-1, 1], (rows, 1)),
-            horizon=1,
+            ends=_at_once,
         )
         super().__init__(
             lambda state: 0, lambda state, action: state * action[:, None], **defaults | options
         )
+
+
+def _at_once(next_state: Array) -> Array:
+    """Ends an episode after its first step, for worlds that are defined for one step only."""
+    return np.ones(len(next_state), bool)
