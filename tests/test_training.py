@@ -96,7 +96,7 @@ def test_memory_is_flat_at_ten_times_the_steps(monkeypatch):
         held[steps] = tracemalloc.get_traced_memory()[0], tensors
 
     monkeypatch.setattr(Monitor, "log", log_and_measure)
-    config = quick(steps=2000, replay_capacity=128, log_every=200, updates_per_step=0.03, simulations=1)
+    config = quick(steps=2000, replay_capacity=128, log_every=200, updates_per_step=0.03)
     train(CATCH, quick())  # compiles the search
     tracemalloc.start()
     try:

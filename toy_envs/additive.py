@@ -18,10 +18,11 @@ class Linear(SCM):
     def __init__(self, **options: Any) -> None:
         spiral = np.array([[-0.2, 0.3], [-0.3, -0.2]])
         pushes = np.array([[0, 0], [0.5, 0], [0, -0.5]])
+        defaults: dict[str, Any] = dict(dimensions=2, num_actions=3, names=("x", "y"))
         super().__init__(
             lambda state: state @ spiral,
             lambda state, action: pushes[action],
-            **dict(dimensions=2, num_actions=3, names=("x", "y")) | options,
+            **defaults | options,
         )
 
 
@@ -42,7 +43,7 @@ class Nonlinear(SCM):
             along_y = [np.zeros_like(x), 0.3 * np.sin(2 * x), -0.4 - 0.4 * np.cos(x + y)]
             return np.stack([np.choose(action, along_x), np.choose(action, along_y)], -1)
 
-        defaults = dict(dimensions=2, num_actions=3, names=("x", "y"))
+        defaults: dict[str, Any] = dict(dimensions=2, num_actions=3, names=("x", "y"))
         super().__init__(drift, effect, **defaults | options)
 
 
@@ -57,7 +58,8 @@ class RareNoop(Nonlinear):
     """Breaks assumption (iii). The behaviour policy's odds of a no-op are scaled by `coverage`."""
 
     def __init__(self, coverage: float = 0.0, **options: Any) -> None:
-        super().__init__(**dict(policy=Policy(coverage=coverage)) | options)
+        options.setdefault("policy", Policy(coverage=coverage))
+        super().__init__(**options)
 
 
 class HiddenConfounder(SCM):
@@ -83,11 +85,9 @@ class HiddenConfounder(SCM):
                 **coin_in_state("u", (0, 1), options),
             )
         else:
-            super().__init__(
-                lambda state: 0,
-                lambda state, action: action,
-                **dict(dimensions=1, names=["x"], hidden=Hidden((0, 1), lambda u: 2 * u)) | options,
-            )
+            hidden = Hidden((0, 1), lambda coin: 2 * coin)
+            options = dict(dimensions=1, names=["x"], hidden=hidden) | options
+            super().__init__(lambda state: 0, lambda state, action: action, **options)
 
 
 def coin_in_state(name: str, sides: tuple[int, int], options: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +110,7 @@ class OneState(SCM):
     """`D = 1, 3, 5` for three actions taken with probability 0.1, 0.1, 0.8, always from 0."""
 
     def __init__(self, **options: Any) -> None:
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=1,
             num_actions=3,
             noise=0.0,
@@ -125,7 +125,7 @@ class Tabular(SCM):
     """`size` equally likely states, to show how the no-op's probability sets the error."""
 
     def __init__(self, size: int = 20, noop_probability: float = 0.5, **options: Any) -> None:
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=1,
             num_actions=2,
             noise=1.0,
@@ -140,7 +140,7 @@ class Product(SCM):
     """`D = s a` with `s` -1 or 1: it looks multiplicative, and is additive all the same."""
 
     def __init__(self, **options: Any) -> None:
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=1,
             num_actions=2,
             noise=0.0,

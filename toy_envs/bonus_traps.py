@@ -38,7 +38,7 @@ class MisleadingLever(SCM):
         def arrived(state: Array) -> Array:
             return np.round(state[:, 0] * length) >= length
 
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=3,
             num_actions=4,
             names=("position", "lever", "switch"),
@@ -60,7 +60,7 @@ class NoisySource(SCM):
     """
 
     def __init__(self, loudness: float = 3.0, **options: Any) -> None:
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=2,
             num_actions=3,
             names=("x", "screen"),

@@ -24,7 +24,7 @@ class DelayedReward(SCM):
             state[state[:, 2] == 0, 1] = 0
             return state
 
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=3,
             num_actions=_ANSWERS,
             names=("cue", "answer", "time"),

@@ -42,7 +42,7 @@ class ModeSwitch(SCM):
         def switch(mode: Array, action: Array) -> Array:
             return np.choose(action, [mode, -mode if variant == "toggle" else 1, -1])
 
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=1,
             names=["x"],
             num_actions=3 if variant == "appendix" else 2,

@@ -50,7 +50,7 @@ class Sprites(_TwoSprites):
             moved = np.clip(state[:, :2] + _MOVES[action], 0, _CELLS - 1)
             return np.hstack([moved - state[:, :2], np.zeros_like(moved)])
 
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=4,
             num_actions=len(_MOVES),
             names=("agent_row", "agent_column", "drifter_row", "drifter_column"),
@@ -79,7 +79,7 @@ class Catch(_TwoSprites):
         def landed(state: Array) -> Array:
             return state[:, 0] >= _CELLS - 1
 
-        defaults = dict(
+        defaults: dict[str, Any] = dict(
             dimensions=3,
             num_actions=3,
             names=("ball_row", "ball_column", "paddle"),

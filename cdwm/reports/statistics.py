@@ -22,7 +22,7 @@ def aggregates(scores: list[Array]) -> dict[str, Array]:
 
 def profile(scores: list[Array], thresholds: Array) -> Array:
     """The share of a game's runs above each threshold, averaged over games: `[..., thresholds]`."""
-    return sum((game[..., None] > thresholds).mean(-2) for game in scores) / np.float64(len(scores))
+    return np.asarray(sum((game[..., None] > thresholds).mean(-2) for game in scores)) / len(scores)
 
 
 def improvement(first: list[Array], second: list[Array]) -> Array:
