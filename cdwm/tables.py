@@ -126,6 +126,12 @@ def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str
     return fallback
 
 
+def is_remarks(column: Any) -> bool:
+    """Whether a column holds words, and no cell of it begins like a number."""
+    cells = (str(cell).strip("* ") for cell in column)
+    return not any(re.match(r"[-+\u2212.,]*\d", cell) for cell in cells)
+
+
 def read_numbers(table: Table, indices: Sequence[int], thousands: bool = False) -> Array:
     """Those columns as finite numbers `[rows, columns]`, with one decimal mark throughout.
 

@@ -77,7 +77,7 @@ class HiddenConfounder(SCM):
             acts = 0.5 + strength * ((state[:, 1] if observed else hidden) - 0.5)
             return np.stack([1 - acts, acts], -1)
 
-        options = dict(num_actions=2, policy=policy) | options
+        options = {"num_actions": 2, "policy": policy, **options}
         if observed:
             super().__init__(
                 lambda state: np.stack([2 * state[:, 1], 0.5 - state[:, 1]], -1),
@@ -86,8 +86,8 @@ class HiddenConfounder(SCM):
             )
         else:
             hidden = Hidden((0, 1), lambda coin: 2 * coin)
-            options = dict(dimensions=1, names=["x"], hidden=hidden) | options
-            super().__init__(lambda state: 0, lambda state, action: action, **options)
+            defaults: dict[str, Any] = dict(dimensions=1, names=["x"], hidden=hidden)
+            super().__init__(lambda state: 0, lambda state, action: action, **defaults | options)
 
 
 def coin_in_state(name: str, sides: tuple[int, int], options: dict[str, Any]) -> dict[str, Any]:

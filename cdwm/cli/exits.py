@@ -1,5 +1,6 @@
 """How a command's warnings and failures reach the terminal."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from cdwm.errors import InputError, Stopped
 
 def exit_code(command: Callable[[], None]) -> int:
     """0 if it works, 2 for bad input, 1 for a run that fails, 128 + the signal that stops it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning  # type: ignore[assignment]
