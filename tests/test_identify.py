@@ -49,6 +49,7 @@ SAVED_AS = {
     "title": "Our robot, action by action; May\n\n" + GERMAN,
     "index": edit_lines(lambda number, line: f"{number - 1 if number else ''},{line}"),
     "reward": edit_lines(lambda number, line: f"{line},{number or 'reward'},,"),
+    "remarks": edit_lines(lambda number, line: f"{line},{'fine' if number else 'Remarks'}"),
     "repeated header": CLEAN + CLEAN.splitlines()[0],
 }
 

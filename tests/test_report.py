@@ -100,6 +100,7 @@ def test_methods_are_compared_only_on_shared_games(table):
         WIDE + "Mean HNS,1.2,90%\nMedian,1,1\n#Superhuman,0,1\n",
         "| Game | A | B |\n|---|--:|--:|\n| Qbert | **13,260** | 900 |\n| Pong | -5.5 | 21 |\n",
         "\ufeff" + LONG.replace("method,game,seed,score", "Method,Game,Seed,Score"),
+        "game,A,B,Remarks\nQbert,13260,900,checked\nPong,-5.5,21,\n",
         LONG + "Average,,,3546\n",
     ],
 )

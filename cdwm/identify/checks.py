@@ -18,10 +18,20 @@ _SURPRISE = 20.0  # nats. The tree tries many regions, so an empty one must be v
 def find_all(fit: DynamicsFit, asked_noop: Any) -> list[Finding]:
     data = fit._data
     return [
+        *_unused(data),
         *_scarce(data, fit._noop, asked_noop),
         *_untried(data),
         *_hidden_mode(data, fit.residuals),
     ]
+
+
+def _unused(data: Data) -> Iterator[Finding]:
+    for name in data.unused:
+        yield Finding(
+            "unused_column",
+            f"Column {name!r} holds no numbers and was not used. If it bears on the outcome, "
+            "code it as numbers and add it to the state.",
+        )
 
 
 def _scarce(data: Data, noop: int | None, asked_noop: Any) -> Iterator[Finding]:

@@ -11,7 +11,16 @@ import numpy as np
 
 from cdwm._tree import Array
 from cdwm.errors import InputError, did_you_mean
-from cdwm.tables import MAX_CELLS, MAX_ROWS, Table, name_key, read_numbers, read_table, too_large
+from cdwm.tables import (
+    MAX_CELLS,
+    MAX_ROWS,
+    Table,
+    is_remarks,
+    name_key,
+    read_numbers,
+    read_table,
+    too_large,
+)
 
 MAX_ACTIONS, MAX_DIMENSIONS = 50, 100
 NOOP_NAMES = "noop", "no_op", "0", "none", "null", "nothing", "do_nothing", "wait", "stay", "idle"
@@ -30,6 +39,7 @@ class Data:
     next_state: Array  # [rows, dimensions]
     names: list[str]  # of the dimensions
     labels: list[str]  # of the actions
+    unused: list[str]  # columns that were left out unasked, and might have mattered
     source: Any = None  # a toy world's sample, which knows the truth
 
     def find_action(self, action: Any) -> int | None:
@@ -95,7 +105,7 @@ def _is_header(cells: list[str]) -> bool:
 def _from_table(table: Table, ignore: Collection[str], source: Any = None) -> Data:
     if len(table.rows) > MAX_ROWS or len(table.rows) * len(table.header) > MAX_CELLS:
         raise too_large()
-    action, before, after = _match_columns(table.header, ignore)
+    action, before, after, unused = _match_columns(table, ignore)
     if not len(table.rows):
         raise InputError("The table has no rows.")
     if len(before) > MAX_DIMENSIONS:
@@ -105,11 +115,14 @@ def _from_table(table: Table, ignore: Collection[str], source: Any = None) -> Da
     )
     labels, actions = _read_actions(table, action)
     names = [table.header[index].strip() for index in before]
-    return Data(state, actions, next_state, names, labels, source)
+    return Data(state, actions, next_state, names, labels, unused, source)
 
 
-def _match_columns(header: list[str], ignore: Collection[str]) -> tuple[int, list[int], list[int]]:
-    """Where the action is, and each state column and its successor."""
+def _match_columns(
+    table: Table, ignore: Collection[str]
+) -> tuple[int, list[int], list[int], list[str]]:
+    """Where the action, the state and the next state are, and the names of columns of words."""
+    header, unused = table.header, []
     keys = [name_key(name) for name in header]
     exact = [name.strip() for name in header]
     # Case matters only where it alone tells two state columns apart, as with v and V.
@@ -141,7 +154,11 @@ def _match_columns(header: list[str], ignore: Collection[str]) -> tuple[int, lis
         elif key.startswith("next_"):
             if key[5:] not in index_of:
                 raise InputError(f"Column {exact[index][5:]!r} is missing. {_LAYOUT}")
-        elif not _BOOKKEEPING.fullmatch(key):
+        elif _BOOKKEEPING.fullmatch(key):
+            continue
+        elif is_remarks(table.columns[index]):
+            unused.append(exact[index])
+        else:
             # Dropping part of the state unasked could hide a confounder.
             raise InputError(
                 f"Column 'next_{exact[index]}' is missing. Add it or, if {exact[index]!r} is not "
@@ -149,7 +166,7 @@ def _match_columns(header: list[str], ignore: Collection[str]) -> tuple[int, lis
             )
     if not before:
         raise InputError(f"There are no state columns. {_LAYOUT}")
-    return action, before, after
+    return action, before, after, unused
 
 
 def _label(action: Any) -> str:

@@ -19,7 +19,7 @@ from cdwm.identify.readout import BLOCK
 class Finding(NamedTuple):
     """A reason, seen in the data alone, to doubt the split."""
 
-    kind: str  # no_noop, few_noop, few_rows, untried or hidden_mode
+    kind: str  # no_noop, few_noop, few_rows, untried, hidden_mode or unused_column
     message: str
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cdwm.envs.atari import ROMS, bare_name, find_game
 from cdwm.errors import InputError, did_you_mean
-from cdwm.tables import Table, name_key, read_numbers, read_table
+from cdwm.tables import Table, is_remarks, name_key, read_numbers, read_table
 
 _ROLES = {
     "game": ("game", "games", "env", "environment", "task"),
@@ -60,6 +60,9 @@ def read_scores(path: Path, notes: list[str]) -> list[Score]:
 
     others = [i for i, key in enumerate(keys) if key and i not in roles.values()]
     others = [i for i in others if not re.fullmatch(r"unnamed:_\d+|index", keys[i])]
+    for index in [i for i in others if "score" not in roles and is_remarks(table.columns[i])]:
+        notes.append(f"{path}: column {table.header[index]!r} holds no scores and was not read.")
+        others.remove(index)
     places, texts, skipped = [], [], []
     for row, line in enumerate(table.rows):
         name = cell("game", row)
