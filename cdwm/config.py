@@ -4,6 +4,8 @@ import math
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cdwm.errors import InputError, did_you_mean
 
 T = TypeVar("T")
@@ -32,8 +34,13 @@ class Config:
     """The defaults are the `laptop` preset; `Config.from_preset` gives the others."""
 
     # The run (Algorithm 1)
-    preset: str = _choice(
-        "laptop", "what the other settings start from", "laptop", "gpu", "paper", "tiny"
+    preset: str = field(
+        default="laptop",
+        init=False,  # only `from_preset` sets it, so it never names settings that were not applied
+        metadata={
+            "doc": "what the other settings start from",
+            "choices": ("laptop", "gpu", "paper", "tiny"),
+        },
     )
     steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
     seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
@@ -132,10 +139,12 @@ class Config:
     )
 
     def __post_init__(self) -> None:
-        if isinstance(self.channels, list):  # as JSON and TOML give it
-            object.__setattr__(self, "channels", tuple(self.channels))
         for setting in fields(self):
-            _check(setting, getattr(self, setting.name))
+            value = getattr(self, setting.name)
+            value = value.item() if isinstance(value, np.generic) else value
+            value = tuple(value) if isinstance(value, list) else value  # as JSON and TOML give it
+            _check(setting, value)
+            object.__setattr__(self, setting.name, value)
         if self.segment_length <= self.unroll_steps:
             raise InputError(f"segment_length must exceed unroll_steps ({self.unroll_steps}).")
         if self.pool_size < self.segment_length:
@@ -154,12 +163,14 @@ class Config:
     @classmethod
     def from_preset(cls, preset: str = "laptop", **overrides: Any) -> "Config":
         """A preset's settings, with any field overridden by name."""
-        if preset not in PRESETS:
+        if str(preset) not in PRESETS:
             raise InputError(
-                f"Unknown preset {preset!r}.{did_you_mean(preset, PRESETS)} "
+                f"Unknown preset {preset!r}.{did_you_mean(str(preset), PRESETS)} "
                 f"The presets are {', '.join(PRESETS)}."
             )
-        return cls(preset=preset, **PRESETS[preset]).replace(**overrides)
+        config = cls(**PRESETS[preset])
+        object.__setattr__(config, "preset", preset)
+        return config.replace(**overrides)
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with some fields changed."""
@@ -167,9 +178,11 @@ class Config:
         for name in changes:
             if name not in names:
                 raise InputError(f"Unknown setting {name!r}.{did_you_mean(name, names)}")
-        if changes.get("preset", self.preset) != self.preset:
+        if changes.pop("preset", self.preset) != self.preset:
             raise InputError("A config's preset cannot change. Use Config.from_preset.")
-        return replace(self, **changes)
+        config = replace(self, **changes)
+        object.__setattr__(config, "preset", self.preset)
+        return config
 
     def method_name(self, **own_parts: str) -> str:
         """What reports call this agent: `CDWM`, and whatever sets it apart from the default."""

@@ -1,5 +1,8 @@
 """Early signs of whether a run is learning. On Atari the score itself says little for long."""
 
+from math import nan
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -8,6 +11,20 @@ from cdwm.reanalyse import Pool
 
 _COLLAPSED_RANK = 2.0
 _COLLAPSED_VARIANCE = 0.01  # per dimension; latents that are well spread have nearly 1
+
+
+class Signs(NamedTuple):
+    """Measurements of an agent on replayed transitions. They are NaN until learning begins."""
+
+    latent_rank: float = nan
+    latent_variance: float = nan
+    reward_recall: float = nan  # the share of rewards of which the model foresees at least half
+    value_mean: float = nan
+    value_error: float = nan
+    search_entropy: float = nan
+    drift_norm: float = nan
+    effect_norm: float = nan
+    bonus_mean: float = nan
 
 
 def effective_rank(states: Tensor) -> float:
@@ -23,8 +40,7 @@ def effective_rank(states: Tensor) -> float:
 
 
 @torch.no_grad()
-def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
-    """Measurements of the agent on a pool's real transitions."""
+def leading_signs(agent: Agent, pool: Pool) -> Signs:
     state, action, reward = (
         pool.latent[pool.acted],
         pool.action[pool.acted],
@@ -33,23 +49,22 @@ def leading_signs(agent: Agent, pool: Pool) -> dict[str, float]:
     step = agent.imagine(state, action)
     drift, effect = agent.model.dynamics.split(state, action)
     rewarded = reward != 0
-    signs = {
-        "latent_rank": effective_rank(state),
-        "latent_variance": state.var(0, correction=0).mean(),
-        "reward_recall": (step.reward[rewarded] / reward[rewarded] > 0.5).float().mean(),
-        "value_mean": pool.value[pool.acted].mean(),
-        "value_error": pool.value_error.mean(),
-        "search_entropy": torch.special.entr(pool.policy[pool.acted]).sum(-1).mean(),
-        "drift_norm": drift.norm(dim=-1).mean(),
-        "effect_norm": effect.norm(dim=-1).mean(),
-        "bonus_mean": 0.0 if agent.bonus is None else agent.bonus(state, effect).mean(),
-    }
-    return {name: float(value) for name, value in signs.items()}  # type: ignore[arg-type]
+    return Signs(
+        latent_rank=effective_rank(state),
+        latent_variance=state.var(0, correction=0).mean().item(),
+        reward_recall=(step.reward[rewarded] / reward[rewarded] > 0.5).float().mean().item(),
+        value_mean=pool.value[pool.acted].mean().item(),
+        value_error=float(pool.value_error.mean()),
+        search_entropy=torch.special.entr(pool.policy[pool.acted]).sum(-1).mean().item(),
+        drift_norm=drift.norm(dim=-1).mean().item(),
+        effect_norm=effect.norm(dim=-1).mean().item(),
+        bonus_mean=nan if agent.bonus is None else agent.bonus(state, effect).mean().item(),
+    )
 
 
-def has_collapsed(pool: Pool, signs: dict[str, float]) -> bool:
+def has_collapsed(pool: Pool, signs: Signs) -> bool:
     """Whether the latent is down to a point or a line though the observations are richer."""
-    rank = signs["latent_rank"] if signs["latent_variance"] > _COLLAPSED_VARIANCE else 0.0
+    rank = signs.latent_rank if signs.latent_variance > _COLLAPSED_VARIANCE else 0.0
     if rank >= _COLLAPSED_RANK:
         return False
     sample = pool.observation[:: max(1, len(pool.observation) // 256)].flatten(1)

@@ -14,6 +14,8 @@ from cdwm.machine import mixed_precision
 from cdwm.model import WorldModel
 from cdwm.reanalyse import Batch
 
+LOSSES = "policy", "value", "reward", "ending", "latent", "entropy", "spread", "motion", "anchor"
+
 
 def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str, Tensor]:
     """The terms of Eq. 5 and our additions to it, by name and before their lambdas."""

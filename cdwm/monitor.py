@@ -13,9 +13,10 @@ from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
 from cdwm.collect import Episode
-from cdwm.diagnostics import has_collapsed, leading_signs
+from cdwm.diagnostics import Signs, has_collapsed, leading_signs
 from cdwm.errors import Diverged
 from cdwm.folder import EPISODES, METRICS, Folder
+from cdwm.learner import LOSSES
 from cdwm.machine import peak_rss_mb
 from cdwm.reanalyse import Pool
 
@@ -65,32 +66,35 @@ class Monitor:
         self._bar.update(steps - self._bar.n)
         config = self.agent.config
         due = steps // config.log_every > self._logged_steps // config.log_every
-        if pool is not None and (due or steps == config.steps):
+        if due or steps == config.steps:
             self.log(steps, updates, pool)
 
-    def log(self, steps: int, updates: int, pool: Pool) -> None:
+    def log(self, steps: int, updates: int, pool: Pool | None) -> None:
         """Write a row of metrics, with each loss averaged since the last row."""
         count = updates - self._logged_updates
         if not all(total.isfinite() for total in self._losses.values()):
             raise Diverged
         losses = {
-            f"{name}_loss": float(total) / count if count else math.nan
-            for name, total in self._losses.items()
+            f"{name}_loss": float(self._losses.get(name, math.nan)) / (count or math.nan)
+            for name in LOSSES
         }
         self._losses = {name: 0 * total for name, total in self._losses.items()}
         self._logged_steps, self._logged_updates = steps, updates
-        signs = leading_signs(self.agent, pool)
+        signs = Signs() if pool is None else leading_signs(self.agent, pool)
         score = fmean(self._recent) if self._recent else math.nan
         row = {"step": steps, "updates": updates, **self.costs(), "recent_score": score}
-        self.folder.append(METRICS, row | losses | signs)
+        self.folder.append(METRICS, row | losses | signs._asdict())
+        if pool is not None:
+            self._check(steps, updates, pool, signs)
 
+    def _check(self, steps: int, updates: int, pool: Pool, signs: Signs) -> None:
         config = self.agent.config
         # The first pool shows the untrained encoder, whose rank says nothing of learning.
         if updates > config.reanalyse_every and has_collapsed(pool, signs):
             self._warn_once(
                 "The latent has collapsed",
-                f"at step {steps} its effective rank is {signs['latent_rank']:.1f} and its "
-                f"variance {signs['latent_variance']:.2g}. Try latent_loss relative and a larger "
+                f"at step {steps} its effective rank is {signs.latent_rank:.1f} and its "
+                f"variance {signs.latent_variance:.2g}. Try latent_loss relative and a larger "
                 "spread_weight.",
             )
         if config.value_bins > 1 and pool.value.abs().max() > config.value_limit:

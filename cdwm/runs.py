@@ -57,7 +57,7 @@ class Description(NamedTuple):
             shape = tuple(found["task"]["observation_shape"])
             task = Task(**found["task"] | {"observation_shape": shape})
             env, method, commit = (str(found[key]) for key in ("env", "method", "commit"))
-            return cls(env, method, commit, task, Config(**found["config"]))
+            return cls(env, method, commit, task, Config.from_preset(**found["config"]))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} does not describe a run: {error!r}.") from error
 

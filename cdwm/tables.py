@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -47,10 +48,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     lines = _split(text, delimiter)
     header = next(cells for line, cells in lines if line == header_line)
     most_rows = min(MAX_ROWS, MAX_CELLS // len(header))
-    if (
-        text.count("\n") > most_rows
-        and len(re.findall(r"(?m)^\W*?\w", text)) > most_rows + header_line
-    ):
+    filled_lines = re.finditer(r"(?m)^[^\w\n]*\w", text)
+    if next(itertools.islice(filled_lines, header_line + most_rows, None), None):
         raise too_large()
     body, rows = [], []
     for line, cells in lines:
@@ -80,7 +79,9 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > MAX_BYTES:
             raise too_large()
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+            data = bytearray()
+            while len(data) <= MAX_BYTES and (chunk := file.read(2**20)):  # a pipe has no size
+                data += chunk
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:

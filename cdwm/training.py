@@ -69,6 +69,12 @@ def train(
             "over actions (the centred anchor). If it has one, give its index as noop.",
             stacklevel=2,
         )
+    if config.steps <= config.warmup_steps:
+        warnings.warn(
+            f"Learning starts after {config.warmup_steps} steps (warmup_steps), so this run of "
+            f"{config.steps} will learn nothing.",
+            stacklevel=2,
+        )
     with folder.locked():
         return _finish(agent, env, description, folder, progress)
 

@@ -28,7 +28,7 @@ def first_column(fit):
     ("anchor", "weight", "drift", "effects"),
     [
         ("hard", 1, 1, [0, 2, 4]),
-        ("penalty", 0.05, 1, [0, 2, 4]),
+        ("penalty", 0.001, 1, [0, 2, 4]),
         ("penalty", 10, 1, [0, 2, 4]),
         ("ridge", 0.25, 4.4, np.array([-3.4, -1.4, 0.6]) / 1.25),
         ("ridge", 1, 4.4, np.array([-3.4, -1.4, 0.6]) / 2),

@@ -137,7 +137,8 @@ def test_names_stay_text_in_a_page_a_spreadsheet_and_a_figure(table, tmp_path):
 
 def test_a_run_in_progress_is_drawn_over_dreamers_curve(tmp_path, monkeypatch):
     monkeypatch.setattr("cdwm.envs.atari.MAX_EVALUATION_STEPS", 5)
-    run = train("Pong", quick(steps=4, num_envs=1), out=tmp_path)
+    with pytest.warns(UserWarning, match="learn nothing"):
+        run = train("Pong", quick(steps=4, num_envs=1), out=tmp_path)
     assert report(tmp_path).methods[run.result["method"]]["scores"] == {"Pong": [0]}
 
     (tmp_path / "result.json").unlink()

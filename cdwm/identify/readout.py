@@ -44,6 +44,9 @@ class Readout:
         anchor_weight: float,
     ) -> None:
         self.dynamics, self.state, self.action, self.change = dynamics, state, action, change
+        # Assumption (vi-b) holds for a penalty of any weight, so damping must yield to a faint one.
+        is_penalty = getattr(dynamics, "anchor", None) == "penalty" and anchor_weight > 0
+        self.damping = _DAMPING * (min(max(anchor_weight, 1e-6), 1) if is_penalty else 1)
         # A twin whose output weights are the identity returns the features themselves.
         self.widths = [weight.shape[1] for weight in _weights(dynamics)]
         self.twin, self.identity = copy.deepcopy(dynamics), torch.eye(sum(self.widths))
@@ -72,7 +75,7 @@ class Readout:
         """Move the output weights to the optimum, by the shortest way where it is not unique."""
         weights = _weights(self.dynamics)
         gradient = self.moment - self.gram @ torch.cat(weights, 1).T.double()
-        step = torch.linalg.solve(self.gram + _DAMPING * self.identity, gradient)
+        step = torch.linalg.solve(self.gram + self.damping * self.identity.double(), gradient)
         for weight, part in zip(weights, step.T.split(self.widths, 1), strict=True):
             weight += part
 

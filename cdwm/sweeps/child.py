@@ -22,7 +22,7 @@ def _stop_with_the_parent() -> None:
 
 def _do(order: str) -> None:
     job = json.loads(order)
-    path, config = Path(job["path"]), Config(**job["config"])
+    path, config = Path(job["path"]), Config.from_preset(**job["config"])
     if (path / DESCRIPTION).exists():
         with Folder(path).locked(wait=_LOCK_SECONDS):
             pass
