@@ -1,0 +1,54 @@
+"""Copy finished runs into `results/`, and rebuild its tables and its figure.
+
+    python scripts/record.py runs/sweep [MORE FOLDERS]
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import cdwm
+from cdwm.envs.atari import ROMS
+from cdwm.folder import DESCRIPTION, EPISODES, METRICS, RESULT, WEIGHTS
+from cdwm.runs import read_result
+from cdwm.sweeps.plan import folder_name
+
+RESULTS = Path(__file__).parent.parent / "results"
+COLUMNS = ["method", "game", "seed", "score", "steps", "cpu_seconds", "commit"]
+
+
+def copy(run: Path, target: Path, *names: str) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in DESCRIPTION, RESULT, *names:
+        shutil.copyfile(run / name, target / name)
+
+
+def record(run: Path) -> None:
+    result = read_result(run)
+    assert result is not None
+    method, game, seed = result["method"], result["env"], result["seed"]
+    place = Path(folder_name(method), folder_name(game), f"seed{seed}")
+    if game not in ROMS:
+        copy(run, RESULTS / "small_tasks" / place, METRICS)
+        return
+    copy(run, RESULTS / "atari100k" / place, METRICS, EPISODES)
+    if (method, seed) == ("CDWM", 0):  # always the first seed, never the best
+        copy(run, RESULTS / "agents" / game, WEIGHTS)
+
+
+def tabulate(name: str) -> None:
+    if rows := [read_result(file.parent) for file in sorted((RESULTS / name).rglob(RESULT))]:
+        table = pd.DataFrame(rows).rename(columns={"env": "game", "mean_score": "score"})
+        table[COLUMNS].round(4).to_csv(RESULTS / f"{name}.csv", index=False)
+
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        for file in Path(folder).rglob(RESULT):
+            record(file.parent)
+    tabulate("atari100k")
+    tabulate("small_tasks")
+    curves = cdwm.report(RESULTS / "atari100k").figures()["curves"]
+    curves.savefig(RESULTS / "atari100k_curves.png", dpi=130)
