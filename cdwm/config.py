@@ -56,7 +56,7 @@ class Config:
     num_envs: int = _setting(8, "environments played side by side", 1, 1024)
     warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
-    epsilon: float = _setting(0.01, "share of random actions in training (assumption iii)", 0, 1)
+    epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     eval_episodes: int = _setting(20, "whole episodes played with the final weights", 1)
     log_every: int = _setting(2_000, "agent steps between rows of metrics.csv", 1)
     checkpoint_seconds: float = _setting(180.0, "time between checkpoints")
@@ -89,7 +89,7 @@ class Config:
     bonus: str = _choice(
         "agency", "what search adds at a new leaf; constant is 0.5", "agency", "constant", "off"
     )
-    bonus_weight: float = _setting(0.005, "lambda_agency in Algorithm 2")
+    bonus_weight: float = _setting(0.01, "lambda_agency in Algorithm 2")
     bonus_hash_bits: int = _setting(6, "states are similar if these hash bits agree", 0, 16)
 
     # Search (Algorithm 2)
@@ -98,16 +98,16 @@ class Config:
     reanalyse_simulations: int = _setting(8, "simulations per reanalysed state", 1)
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12)
-    discount: float = _setting(0.988, "gamma, per agent step", 0, 1)
+    discount: float = _setting(0.97, "gamma, per agent step", 0, 1)
 
     # Replay and targets
     replay_capacity: int = _setting(100_000, "agent steps kept", 1)
     pool_size: int = _setting(8_192, "replayed states reanalysed at a time", 1)
     segment_length: int = _setting(32, "consecutive states in each piece of the pool", 2)
-    reanalyse_every: int = _setting(160, "updates between one pool and the next", 1)
+    reanalyse_every: int = _setting(128, "updates between one pool and the next", 1)
     td_steps: int = _setting(10, "n of the n-step value target", 1)
-    td_lambda: float = _setting(0.85, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
-    priority_exponent: float = _setting(0.7, "replay by value error to this power; 0 is uniform")
+    td_lambda: float = _setting(0.8, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
+    priority_exponent: float = _setting(0.5, "replay by value error to this power; 0 is uniform")
     importance_exponent: float = _setting(0.5, "how far loss weights undo the priorities", 0, 1)
     max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
 
@@ -116,7 +116,7 @@ class Config:
     unroll_steps: int = _setting(5, "K, the steps unrolled through the dynamics", 1)
     unroll_gradient: float = _setting(0.7, "share of the gradient that passes back a step", 0, 1)
     policy_weight: float = _setting(0.5, "weight of the policy loss")
-    value_weight: float = _setting(4.0, "lambda_v")
+    value_weight: float = _setting(2.0, "lambda_v")
     reward_weight: float = _setting(2.0, "lambda_r; it also weighs predicting an episode's end")
     latent_weight: float = _setting(2.0, "lambda_d")
     latent_loss: str = _choice(
