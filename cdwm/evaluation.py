@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
+from cdwm._tree import Array
 from cdwm.agent import Agent
 from cdwm.envs import Env, EnvSource, check_task, make_env
 from cdwm.errors import InputError
@@ -16,6 +17,7 @@ from cdwm.runs import Run, load_run
 
 _SIDE_BY_SIDE = 20  # episodes that share each batched search
 _MAX_GIF_FRAMES = 3_000
+_LONG_PLAY = 3_000  # steps, after which episodes may be going round in circles
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def _play(
     """Every episode that starts is played out: keeping the first to end would favour short ones."""
     rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
     seeds = rng.integers(2**31, size=episodes).tolist()
+    player = _Player(agent, rng)
     scores, lengths = [0.0] * episodes, [0] * episodes
     # Episode i is played in environment i modulo their number.
     playing = {episode: env.reset(seed=seeds[episode])[0] for episode, env in enumerate(envs)}
@@ -88,8 +91,11 @@ def _play(
         while playing:
             if film is not None and 0 in playing:
                 film.shoot()
-            actions = agent.act(np.stack(list(playing.values())), rng=rng)
-            for episode, action in zip(list(playing), actions.tolist(), strict=True):
+            steps = min(lengths[episode] for episode in playing)
+            actions = player.act(list(playing.values()), remember=steps >= _LONG_PLAY)
+            if steps and steps % 1_000 == 0:
+                bar.set_postfix_str(f"{len(playing)} still playing after {steps:,} steps")
+            for episode, action in zip(list(playing), actions, strict=True):
                 env = envs[episode % len(envs)]
                 playing[episode], reward, terminated, truncated, _ = env.step(action)
                 scores[episode] += float(reward)
@@ -102,6 +108,25 @@ def _play(
                     if (following := episode + len(envs)) < episodes:
                         playing[following] = env.reset(seed=seeds[following])[0]
     return Evaluation(scores, lengths)
+
+
+class _Player:
+    """Without exploration, what an agent does depends only on what it sees.
+
+    So an endless rally, or an endless wait, needs each of its searches only once.
+    """
+
+    def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
+        self.agent, self.rng = agent, rng
+        self.chosen: dict[int, int] = {}
+
+    def act(self, observations: list[Array], remember: bool) -> list[int]:
+        keys = [hash(observation.tobytes()) for observation in observations] if remember else []
+        if keys and all(key in self.chosen for key in keys):
+            return [self.chosen[key] for key in keys]
+        actions = self.agent.act(np.stack(observations), rng=self.rng).tolist()
+        self.chosen.update(zip(keys, actions, strict=False))
+        return actions
 
 
 class _Film:

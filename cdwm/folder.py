@@ -113,5 +113,5 @@ class Folder:
                 (self.path / _PARTIAL).unlink()
             raise OSError(
                 f"Cannot write {self.path / name}: {error.strerror}. What was saved before is "
-                "whole; once there is room to write, `cdwm resume` continues from it"
+                "whole; once there is room to write, `cdwm resume` continues from it."
             ) from error

@@ -141,6 +141,7 @@ def _finish(
         "steps": config.steps,
         "scores": evaluation.scores,
         "mean_score": evaluation.mean_score,
+        "lengths": evaluation.lengths,
         **monitor.costs(),
         "weights_sha256": hashlib.sha256(pack_weights(agent)).hexdigest(),
         "commit": description.commit,

@@ -1,6 +1,6 @@
 """Copy finished runs into `results/`, and rebuild its tables and its figure.
 
-    python scripts/record.py runs/sweep [MORE FOLDERS]
+python scripts/record.py runs/sweep [MORE FOLDERS]
 """
 
 import shutil

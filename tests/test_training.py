@@ -12,7 +12,7 @@ from PIL import Image
 import cdwm
 from cdwm import Agent, Config, Task, evaluate, load_run, train
 from cdwm.monitor import Monitor
-from tests.worlds import Standstill, Static, Wage, quick
+from tests.worlds import Counter, Standstill, Static, Wage, quick
 
 DELAYED, CATCH = "toy_envs:DelayedReward-v0", "toy_envs:Catch-v0"
 
@@ -78,6 +78,21 @@ def test_evaluation_does_not_favour_short_games():
     agent = Agent(Task((2,), 3, 0), quick(simulations=1))
     assert evaluate(agent, lambda: Wage(next(lengths)), episodes=2).mean_score == 50.5
     assert evaluate(agent, lambda: Wage(next(lengths)), episodes=44).mean_score == 50.5
+
+
+def test_remembering_searches_in_a_long_episode_changes_no_score(monkeypatch):
+    class Circle(Counter):
+        def observe(self):
+            return np.array([self.time % 7, self.time % 3], np.float32)
+
+    agent, searches, act = Agent(Task((2,), 3, 0), quick()), [], Agent.act
+    for parameter in agent.parameters():
+        parameter.data.normal_(generator=torch.Generator().manual_seed(1))
+    searched = evaluate(agent, lambda: Circle(100))
+    monkeypatch.setattr("cdwm.evaluation._LONG_PLAY", 10)
+    monkeypatch.setattr(Agent, "act", lambda *a, **k: searches.append(1) or act(*a, **k))
+    assert evaluate(agent, lambda: Circle(100)) == searched
+    assert len(searches) == 10 + 7 * 3
 
 
 def test_a_gif_shows_the_whole_first_episode(tmp_path):
