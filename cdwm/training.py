@@ -172,6 +172,8 @@ def _restore(loop: Loop, description: Description, folder: Folder, path: Path) -
 def _run_and_save(loop: Loop, folder: Folder) -> None:
     config, saved = loop.agent.config, time.monotonic()
     with _deferred_signals() as received:
+        if loop.steps == 0:  # from now on, resuming with other parts than these is noticed
+            _save(loop, folder)
         while loop.steps < config.steps:
             loop.advance()
             due = time.monotonic() - saved >= config.checkpoint_seconds

@@ -126,6 +126,14 @@ def test_arrays_frames_and_files_give_one_answer_at_any_scale(tmp_path, capsys):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_small_effect_is_found_beside_a_huge_drift():
+    data = toys.Linear().sample(4_000, toys.Policy(confounding=5))
+    fit = quick_fit(data.state, data.action, data.next_state + 1e4 * data.state[:, ::-1])
+    assert list(fit.effects["1"].values()) == pytest.approx([0.5, 0], abs=0.02)
+    low, high = fit.intervals["drift"]["s0"]
+    assert high - low == pytest.approx(2 * 1.96 * 1e4 / np.sqrt(3 * 4_000), rel=0.1)
+
+
 def test_a_frames_bad_cell_is_named_by_its_index():
     frame = pd.DataFrame({"x": [1, None], "action": [0, 1], "next_x": [1, 2]}, index=[70, 71])
     with pytest.raises(InputError, match="Row 71, column 'x'"):

@@ -21,7 +21,7 @@ def find_all(fit: DynamicsFit, asked_noop: Any) -> list[Finding]:
         *_unused(data),
         *_scarce(data, fit._noop, asked_noop),
         *_untried(data),
-        *_hidden_mode(data, fit.residuals),
+        *_hidden_mode(data, fit.residuals, fit._units.change_spread),
     ]
 
 
@@ -112,19 +112,16 @@ def _entropy(hits: Array, rows: Array) -> Array:
     return -hits * np.log(share) - (rows - hits) * np.log1p(-share)
 
 
-def _hidden_mode(data: Data, residuals: Array) -> Iterator[Finding]:
+def _hidden_mode(data: Data, residuals: Array, spreads: Array) -> Iterator[Finding]:
     """Assumption (i): noise should be one lump, and forget itself from one step to the next."""
     follows = (data.state[1:] == data.next_state[:-1]).all(-1)
-    change = data.next_state - data.state
-    for name, residual, changed, state in zip(
-        data.names, residuals.T, change.T, data.state.T, strict=True
-    ):
-        rounding = 1e-12 * np.abs(state).max()
-        if residual.std() <= max(0.1 * changed.std(), rounding):
+    columns = zip(data.names, residuals.T, spreads, data.state.T, data.next_state.T, strict=True)
+    for name, residual, spread, state, next_state in columns:
+        if residual.std() <= max(0.1 * spread, 1e-12 * np.abs(state).max()):
             continue  # what little is left is the network's own error
         signs = []
         # A column of whole numbers or flags has lumpy noise by its nature.
-        if len(np.unique(state + changed)) > 20 or len(np.unique(state)) == 1:
+        if len(np.unique(next_state)) > 20 or len(np.unique(state)) == 1:
             each = (residual[data.action == action] for action in range(len(data.labels)))
             if any(_has_two_peaks(part) for part in each if part.std() > 0.5 * residual.std()):
                 signs.append("fall into separate clusters")

@@ -16,7 +16,8 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import checks, models
 from cdwm.identify.data import as_data
 from cdwm.identify.readout import Readout
-from cdwm.identify.result import DynamicsFit, Scale
+from cdwm.identify.result import DynamicsFit
+from cdwm.identify.units import Units
 
 _BATCH, _LEARNING_RATE = 512, 0.015
 _PRIOR_ROWS = 200  # weight decay is this over the number of rows: a prior fades as data grow
@@ -55,12 +56,15 @@ def fit_dynamics(
         if choice not in valid:
             hint = did_you_mean(str(choice), valid)
             raise InputError(f"{name} must be one of {', '.join(valid)}, not {choice!r}.{hint}")
-    floors = dict(hidden_size=1, updates=0, anchor_weight=0, leak=0, seed=0)
-    for (name, low), value in zip(
-        floors.items(), (hidden_size, updates, anchor_weight, leak, seed), strict=True
+    for name, value, low, high in (
+        ("hidden_size", hidden_size, 1, 2_048),
+        ("updates", updates, 0, 10**7),
+        ("anchor_weight", anchor_weight, 0, 10**6),
+        ("leak", leak, 0, 10**6),
+        ("seed", seed, 0, 2**32 - 1),
     ):
-        if not low <= value < 2**32:
-            raise InputError(f"{name} must be between {low} and {2**32 - 1}, not {value}.")
+        if not low <= value <= high:
+            raise InputError(f"{name} must be between {low} and {high}, not {value}.")
     if leak and model != "dual":
         raise InputError("leak applies to the dual model only.")
 
@@ -70,13 +74,10 @@ def fit_dynamics(
         anchor = "hard"
     if noop_index is None and anchor in ("hard", "penalty"):
         anchor = "centred"
-    change = data.next_state - data.state
-    state_scale, change_scale = Scale.of(data.state), Scale.of(change)
-    tensors = (
-        state_scale.apply(data.state),
-        torch.from_numpy(data.action),
-        change_scale.apply(change),
-    )
+    units = Units.of(data)
+    state, trend = units.state(data.state), units.trend(data.state)
+    change = torch.from_numpy((data.next_state - data.state - trend) / units.change_spread).float()
+    tensors = state, torch.from_numpy(data.action), change
 
     with machine.tuned(threads=1), torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
@@ -86,15 +87,12 @@ def fit_dynamics(
         _descend(dynamics, *tensors, anchor_weight, updates)
         readout = Readout(dynamics, *tensors, anchor_weight)
         readout.solve()
-        rng = np.random.default_rng(seed)
-        means, resampled = readout.bootstrap(actions, noop_index or 0, _RESAMPLES, rng)
+        offsets, rng = torch.from_numpy(trend / units.change_spread), np.random.default_rng(seed)
+        means, resampled = readout.bootstrap(actions, noop_index or 0, offsets, _RESAMPLES, rng)
 
-    estimates = np.stack([means, *np.quantile(resampled, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], 0)])
-    estimates *= change_scale.spread
-    estimates[:, 0] += change_scale.centre
-    fit = DynamicsFit(
-        dynamics, data, model, anchor, noop_index, state_scale, change_scale, estimates
-    )
+    bounds = np.quantile(resampled, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], 0)
+    estimates = np.stack([means, *bounds]) * units.change_spread
+    fit = DynamicsFit(dynamics, data, model, anchor, noop_index, units, estimates)
     fit.warnings += checks.find_all(fit, noop)
     return fit
 

@@ -81,10 +81,16 @@ class Readout:
 
     @torch.no_grad()
     def bootstrap(
-        self, num_actions: int, reference: int, resamples: int, rng: np.random.Generator
+        self,
+        num_actions: int,
+        reference: int,
+        trend: Tensor,
+        resamples: int,
+        rng: np.random.Generator,
     ) -> tuple[Array, Array]:
         """The mean drift and each action's mean effect, `[1 + actions, dimensions]`.
 
+        `trend` is the part of each row's drift that the network leaves out.
         Also returns their values under each resample of the rows, to first order.
         """
         count, weights = len(self.state), torch.cat(_weights(self.dynamics), 1).T.double()
@@ -98,11 +104,13 @@ class Readout:
         # A row moves a mean twice: as one of the states averaged over, and through the weights.
         sums = weights.new_zeros(groups, 1 + num_actions, weights.shape[1])
         mean_features = weights.new_zeros(1 + num_actions, len(weights))
-        for state in self.state.split(BLOCK):
+        for state, linear in zip(self.state.split(BLOCK), trend.split(BLOCK), strict=True):
+            sums[: len(state), 0] += linear
             for index, features in enumerate(parts(state)):
                 mean_features[index] += features.sum(0) / count
                 sums[: len(state), index] += features @ weights
         means = mean_features @ weights
+        means[0] += trend.mean(0)
         sums -= torch.bincount(torch.arange(count) % groups)[:, None, None] * means
         sums /= count
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from cdwm._tree import Array
 from cdwm.dynamics import Dynamics
@@ -14,6 +13,7 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import display
 from cdwm.identify.data import Data
 from cdwm.identify.readout import BLOCK
+from cdwm.identify.units import Units
 
 
 class Finding(NamedTuple):
@@ -23,34 +23,16 @@ class Finding(NamedTuple):
     message: str
 
 
-class Scale(NamedTuple):
-    """The network sees each column standardised, so that its units cannot matter."""
-
-    centre: Array
-    spread: Array
-
-    @classmethod
-    def of(cls, columns: Array) -> "Scale":
-        size = np.abs(columns).max(0)
-        size[size == 0] = 1
-        spread = size * (columns / size).std(0)  # divided first, or squares could overflow
-        return cls(columns.mean(0), np.where(spread > 0, spread, 1e-9 * size))
-
-    def apply(self, columns: Array) -> Tensor:
-        return torch.from_numpy((columns - self.centre) / self.spread).float()
-
-
 @dataclass(eq=False, repr=False)
 class DynamicsFit:
     """What `fit_dynamics` found. Print it, or leave it at the end of a notebook's cell."""
 
-    dynamics: Dynamics  # the network, in standardised units
+    dynamics: Dynamics  # the network: in standardised units, and without the linear trend
     _data: Data
     model: str
     anchor: str
     _noop: int | None
-    _state_scale: Scale
-    _change_scale: Scale
+    _units: Units
     _estimates: Array  # [value, low, high] x [drift, each action] x [dimensions]
     warnings: list[Finding] = field(default_factory=list)
 
@@ -120,12 +102,13 @@ class DynamicsFit:
 
     @torch.no_grad()
     def _split(self, state: Any, action: int | Array) -> tuple[Array, Array]:
-        states = self._state_scale.apply(self._states(state))
+        state = self._states(state)
+        states = self._units.state(state)
         actions = torch.as_tensor(action).expand(len(states))
         blocks = map(self.dynamics.split, states.split(BLOCK), actions.split(BLOCK))
         drift, effect = (torch.cat(part).double().numpy() for part in zip(*blocks, strict=True))
-        centre, spread = self._change_scale
-        return centre + spread * drift, spread * effect
+        spread = self._units.change_spread
+        return self._units.trend(state) + spread * drift, spread * effect
 
     @cached_property
     def residuals(self) -> Array:
