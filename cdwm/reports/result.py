@@ -53,8 +53,10 @@ def report(
     """
     sources = gather(paths)
     published = [published] if isinstance(published, str) else published
+    own_games = {score.game for score in sources.scores}
     for name in dict.fromkeys(name.lower() for name in published):
-        sources.scores += published_scores(name)
+        theirs = published_scores(name)
+        sources.scores += [score for score in theirs if score.game in own_games] or theirs
     if not sources.scores and not sources.curves:
         raise InputError("There is nothing to report. Give run folders, tables or published names.")
     notes, methods = sources.notes, _group(sources.scores)
