@@ -66,7 +66,8 @@ def as_data(
         return _from_table(_table_of_arrays(source, action, next_state), ignore)
     if isinstance(source, str | os.PathLike):
         return _from_table(read_table(Path(source).expanduser(), _is_header), ignore)
-    if hasattr(source, "true_effects"):  # `toy_envs.Transitions`, which we do not import
+    # A `toy_envs.Transitions`, which we do not import. `hasattr` would compute the whole truth.
+    if "true_effects" in dir(source):
         arrays = source.state, source.action, source.next_state
         return _from_table(_table_of_arrays(*arrays, source.names), ignore, source)
     if not hasattr(source, "items"):

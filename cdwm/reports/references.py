@@ -11,6 +11,7 @@ _FOLDER = Path(__file__).with_name("published")
 ATARI100K_STEPS = 100_000
 
 
+@cache
 def _rows(name: str) -> list[dict[str, str]]:
     with (_FOLDER / name).open(newline="") as file:
         return list(csv.DictReader(file))

@@ -12,7 +12,7 @@ from cdwm.folder import METRICS, Folder
 from cdwm.loop import Loop
 from cdwm.monitor import Monitor
 from cdwm.reanalyse import Pool
-from cdwm.sweeps.plan import Job
+from cdwm.sweeps.plan import Job, peak_memory
 
 _TIMED_POOL = 512
 
@@ -32,7 +32,7 @@ def estimate(jobs: list[Job]) -> dict[str, float]:
         "runs": len(jobs),
         **{status: statuses.count(status) for status in ("finished", "unfinished", "new")},
         "hours": seconds / 3600,
-        "memory_gb": max(job.memory for job in jobs) / 1e9,
+        "memory_gb": peak_memory(jobs) / 1e9,
     }
 
 

@@ -50,9 +50,11 @@ class Job:
         result = read_result(self.path)
         return "finished" if result and result["steps"] == self.config.steps else "unfinished"
 
-    @property
-    def memory(self) -> float:
-        return memory.total(self.task, self.config)
+
+def peak_memory(jobs: list[Job]) -> float:
+    """Bytes that the largest run needs. Seeds of one variant on one task all need the same."""
+    configs = {(job.method, job.task): job.config for job in jobs}
+    return max(memory.total(task, config) for (_, task), config in configs.items())
 
 
 class Sweep:

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from cdwm import memory
 from cdwm.errors import InputError
 from cdwm.runs import read_result
-from cdwm.sweeps.plan import Job
+from cdwm.sweeps.plan import Job, peak_memory
 
 _CONNECT_SECONDS = 30
 
@@ -107,7 +107,7 @@ def _locally(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str |
         if hasattr(os, "sched_getaffinity"):
             cores = min(cores, len(os.sched_getaffinity(0)))
         by_cores = len(gpus) or cores // max(job.config.threads for job in jobs)
-        workers = max(1, min(by_cores, int(memory.available() / max(job.memory for job in jobs))))
+        workers = max(1, min(by_cores, int(memory.available() / peak_memory(jobs))))
     workers = min(workers, len(jobs))
     free: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     for index in range(workers):
