@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdwm._tree import Array
-from cdwm.bonus import AgencyBonus, Bonus, ConstantBonus
+from cdwm.arrays import Array, to_device
+from cdwm.bonus import AgencyBonus, Bonus, ConstantBonus, CuriosityBonus
 from cdwm.config import Config
 from cdwm.dynamics import Dynamics
 from cdwm.errors import InputError
@@ -30,7 +30,7 @@ class Agent(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
             self.model = WorldModel(task, config, dynamics)
-            self.bonus = _build_bonus(config) if bonus is None else bonus
+            self.bonus = _build_bonus(task, config) if bonus is None else bonus
         self.rng = np.random.default_rng([config.seed, 1])
         self.eval()  # batch norm must use its running statistics; the learner trains a copy
 
@@ -46,7 +46,7 @@ class Agent(nn.Module):
                 f"Expected a batch of observations of shape {self.task.observation_shape}, not "
                 f"an array of shape {tuple(observations.shape)}. For one, pass observation[None]."
             )
-        return self.model.encoder(torch.as_tensor(observations, device=self.device))
+        return self.model.encoder(to_device(observations, self.device))
 
     @torch.no_grad()
     def imagine(self, state: Tensor, action: Tensor) -> Step:
@@ -56,10 +56,17 @@ class Agent(nn.Module):
         else:
             drift, effect = self.model.dynamics.split(state, action)
             next_state = state + drift + effect
-            bonus = self.config.bonus_weight * self.bonus(state, effect)
+            bonus = self.config.bonus_weight * self.bonus.of_action(state, action, effect)
         reward, goes_on = self.model.outcome(next_state)
         logits, value = self.model.predict(next_state)
         return Step(next_state, logits, value, reward, self.config.discount * goes_on, bonus)
+
+    @torch.no_grad()
+    def bonus_of(self, state: Tensor, action: Tensor) -> Tensor:
+        """Eq. 4 before its weight, `[batch]`. NaN for an agent that has no bonus."""
+        if self.bonus is None:
+            return state.new_full(action.shape, torch.nan)
+        return self.bonus.of_action(state, action, self.model.dynamics.split(state, action)[1])
 
     @torch.no_grad()
     def plan(
@@ -94,7 +101,9 @@ class Agent(nn.Module):
         return actions
 
 
-def _build_bonus(config: Config) -> Bonus | None:
+def _build_bonus(task: Task, config: Config) -> Bonus | None:
     if config.bonus == "agency":
         return AgencyBonus(config.latent_size, config.bonus_hash_bits)
+    if config.bonus == "curiosity":
+        return CuriosityBonus(config.latent_size, task.num_actions)
     return ConstantBonus() if config.bonus == "constant" else None

@@ -1,7 +1,8 @@
-"""Eq. 4: the agency bonus, and the constant that it has to beat."""
+"""Eq. 4: the agency bonus, and the constant and the curiosity that it has to beat."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 
 class Bonus(nn.Module):
@@ -13,6 +14,14 @@ class Bonus(nn.Module):
 
     def update(self, state: Tensor, effect: Tensor) -> None:
         """Learn from real transitions. Search and evaluation never call this."""
+
+    def of_action(self, state: Tensor, action: Tensor, effect: Tensor) -> Tensor:
+        """What search asks for. Write this instead of `forward` if you need the action too."""
+        return self(state, effect)
+
+    def observe(self, state: Tensor, action: Tensor, effect: Tensor, error: Tensor) -> None:
+        """As `update`, with the action and the model's error `s' - predicted s'` too."""
+        self.update(state, effect)
 
 
 class ConstantBonus(Bonus):
@@ -77,3 +86,31 @@ class AgencyBonus(Bonus):
         count, total, squares = (self.sums + self.prior_count * overall / overall[0]).unbind(-1)
         self.mu.copy_(total / count)
         self.sigma.copy_((squares / count - self.mu.square()).clamp(min=0).sqrt())
+
+
+class CuriosityBonus(Bonus):
+    """The usual alternative (Pathak et al., 2017): reward what the model predicts badly.
+
+    An imagined step has no real outcome to be compared with. So the size of the error is itself
+    predicted, by one ridge regression on the state per action, and then squashed as in Eq. 4.
+    """
+
+    weights: Tensor
+
+    def __init__(self, latent_size: int, num_actions: int, ridge: float = 10.0) -> None:
+        super().__init__()
+        self.ridge = ridge
+        self.register_buffer("weights", torch.zeros(num_actions, latent_size + 1))
+
+    def of_action(self, state: Tensor, action: Tensor, effect: Tensor) -> Tensor:
+        return (pad(state, (0, 1), value=1.0) * self.weights[action]).sum(-1).sigmoid()
+
+    @torch.no_grad()
+    def observe(self, state: Tensor, action: Tensor, effect: Tensor, error: Tensor) -> None:
+        size = torch.linalg.vector_norm(error, dim=-1).double()
+        surprise = (size - size.mean()) / (size.std(correction=0) + 1e-6)
+        features = pad(state, (0, 1), value=1.0).double()
+        prior = self.ridge * torch.eye(features.shape[1], device=state.device)
+        for index, weights in enumerate(self.weights):
+            x, y = features[action == index], surprise[action == index]
+            weights.copy_(torch.linalg.solve(x.T @ x + prior, x.T @ y))

@@ -14,7 +14,7 @@ import safetensors.numpy
 import torch
 from safetensors import SafetensorError, safe_open
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.errors import InputError
 
 FORMAT_VERSION = 1  # of everything in a run's folder

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.envs import Env
 from cdwm.replay import Replay
 

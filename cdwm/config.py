@@ -18,6 +18,9 @@ _OF_THE_RUN = (
     "eval_episodes",
     "log_every",
     "checkpoint_seconds",
+    "compile",
+    "snapshot_every",
+    "coverage_every",
 )
 
 
@@ -53,6 +56,7 @@ class Config:
         "float32",
         "bfloat16",
     )
+    compile: bool = _setting(False, "torch.compile the loss; needs a compiler, and a minute or two")
     num_envs: int = _setting(8, "environments played side by side", 1, 1024)
     warmup_steps: int = _setting(2_000, "random steps before learning starts", 1)
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
@@ -60,6 +64,10 @@ class Config:
     eval_episodes: int = _setting(20, "whole episodes played with the final weights", 1)
     log_every: int = _setting(2_000, "agent steps between rows of metrics.csv", 1)
     checkpoint_seconds: float = _setting(180.0, "time between checkpoints")
+    snapshot_every: int = _setting(
+        0, "agent steps between kept copies of the weights; 0 keeps none"
+    )
+    coverage_every: int = _setting(0, "agent steps between rows of coverage.csv; 0 counts nothing")
 
     # Observations
     image_size: int = _setting(64, "side of the square that images are resized to", 16, 256)
@@ -87,7 +95,12 @@ class Config:
 
     # The agency bonus (Eq. 4)
     bonus: str = _choice(
-        "agency", "what search adds at a new leaf; constant is 0.5", "agency", "constant", "off"
+        "agency",
+        "what search adds at a new leaf; constant is 0.5",
+        "agency",
+        "constant",
+        "curiosity",
+        "off",
     )
     bonus_weight: float = _setting(0.01, "lambda_agency in Algorithm 2")
     bonus_hash_bits: int = _setting(6, "states are similar if these hash bits agree", 0, 16)

@@ -58,7 +58,7 @@ def leading_signs(agent: Agent, pool: Pool) -> Signs:
         search_entropy=torch.special.entr(pool.policy[pool.acted]).sum(-1).mean().item(),
         drift_norm=drift.norm(dim=-1).mean().item(),
         effect_norm=effect.norm(dim=-1).mean().item(),
-        bonus_mean=nan if agent.bonus is None else agent.bonus(state, effect).mean().item(),
+        bonus_mean=agent.bonus_of(state, action).mean().item(),
     )
 
 

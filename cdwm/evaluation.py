@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
-from cdwm._tree import Array
 from cdwm.agent import Agent
+from cdwm.arrays import Array
 from cdwm.envs import Env, EnvSource, check_task, make_env
 from cdwm.errors import InputError
 from cdwm.machine import tuned

@@ -16,7 +16,12 @@ from cdwm.errors import InputError
 
 DESCRIPTION, WEIGHTS, RESULT = "run.json", "agent.safetensors", "result.json"
 CHECKPOINT, METRICS, EPISODES = "checkpoint.safetensors", "metrics.csv", "episodes.csv"
+COVERAGE = "coverage.csv"
 _LOCK, _PARTIAL = ".lock", ".partial"
+
+
+def snapshot_name(step: int | str) -> str:
+    return f"agent-{step}.safetensors"
 
 
 class Folder:
@@ -94,7 +99,7 @@ class Folder:
                 writer.writerow(f"{v:.7g}" if isinstance(v, float) else v for v in row.values())
 
     def table_sizes(self) -> dict[str, int]:
-        files = [self.path / name for name in (METRICS, EPISODES)] if self.path else []
+        files = [self.path / name for name in (METRICS, EPISODES, COVERAGE)] if self.path else []
         return {file.name: file.stat().st_size for file in files if file.exists()}
 
     def rewind_tables(self, sizes: dict[str, int]) -> None:

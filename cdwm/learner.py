@@ -84,6 +84,10 @@ class Learner:
             "motion": config.motion_weight,
             "anchor": config.anchor_weight,
         }
+        self._losses = unrolled_losses
+        if config.compile:  # on a GPU, this mode also replays the kernels as one CUDA graph
+            mode = "reduce-overhead" if agent.device.type == "cuda" else None
+            self._losses = torch.compile(unrolled_losses, mode=mode, dynamic=False)
         self.parameters = list(self.model.parameters())
         self.optimiser = _build_optimiser(self.model, config)
         self._learned, self._averaged = _float_state(self.model), _float_state(agent.model)
@@ -96,10 +100,10 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = share * group["initial_lr"]
 
-        with mixed_precision(batch.observation.device, config.precision):
-            losses = unrolled_losses(self.model, batch, config)
-        total = torch.stack([self.lambdas[name] * loss for name, loss in losses.items()]).sum()
         self.optimiser.zero_grad()
+        with mixed_precision(batch.observation.device, config.precision):
+            losses = self._losses(self.model, batch, config)
+        total = torch.stack([self.lambdas[name] * loss for name, loss in losses.items()]).sum()
         total.backward()
         nn.utils.clip_grad_norm_(self.parameters, config.max_gradient_norm, foreach=True)
         self.optimiser.step()

@@ -7,11 +7,12 @@ import torch
 
 from cdwm.agent import Agent
 from cdwm.collect import Collector
+from cdwm.coverage import Coverage
 from cdwm.envs import Env
 from cdwm.learner import Learner
 from cdwm.monitor import Monitor
 from cdwm.reanalyse import Pool
-from cdwm.replay import Replay
+from cdwm.replay import DeviceReplay, Replay
 
 
 class Loop:
@@ -23,9 +24,11 @@ class Loop:
     def __init__(self, agent: Agent, envs: list[Env], monitor: Monitor) -> None:
         self.agent, self.monitor = agent, monitor
         self.rng = np.random.default_rng([agent.config.seed, 0])
-        self.replay = Replay(agent.task, agent.config.replay_capacity, len(envs))
+        sizes, device = (agent.task, agent.config.replay_capacity, len(envs)), agent.device
+        self.replay = Replay(*sizes) if device.type == "cpu" else DeviceReplay(*sizes, device)
         self.collector = Collector(envs, self.replay, self.rng)
         self.learner = Learner(agent)
+        self.coverage = Coverage(agent, monitor.folder) if agent.config.coverage_every else None
         self.pool: Pool | None = None
         self.updates = 0
         self._chosen: list[int] = []  # actions not yet taken, if the run stopped within a round
@@ -38,6 +41,8 @@ class Loop:
         """One step in each environment, then the updates that those steps have earned."""
         config = self.agent.config
         actions, left = self._chosen or self._choose_actions(), config.steps - self.steps
+        if self.coverage is not None and not self._chosen:
+            self.coverage.visit(self.collector, actions)
         ended, self._chosen = self.collector.step(actions[:left]), actions[left:]
 
         earned = int((self.steps - config.warmup_steps) * config.updates_per_step)
@@ -57,8 +62,8 @@ class Loop:
         return self.agent.act(observations, explore=True, rng=self.rng).tolist()
 
     def _parts(self) -> dict[str, Any]:
-        names = "agent", "learner", "replay", "collector", "monitor"
-        return {name: getattr(self, name) for name in names}
+        names = "agent", "learner", "replay", "collector", "monitor", "coverage"
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()} | {

@@ -49,6 +49,17 @@ def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled)
 
 
+def check_compiler(device: torch.device) -> None:
+    """Fail now, and clearly, if `torch.compile` would fail at the first update."""
+    try:
+        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
+    except Exception as error:  # torch has no one class for these
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"torch.compile does not work here ({cause}). Leave compile off."
+        ) from error
+
+
 @contextlib.contextmanager
 def tuned(threads: int) -> Iterator[None]:
     """Use this many threads and skip denormal arithmetic, until the block ends."""

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, layer_norm
+from torch.nn.functional import conv2d, layer_norm, pad
 
 from cdwm.config import Config
 
@@ -56,10 +56,14 @@ class ImageEncoder(nn.Module):
         device = observation.device.type
         mixed = torch.is_autocast_enabled(device)
         pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
-        if self.differences:  # each frame but the last, minus the next; whole rows vectorise
-            rows, step = pixels.flatten(2), self.colours
+        kernel, step = self.first.weight * self.gain, self.colours  # cheaper than scaling the batch
+        # Each frame but the last, minus the next. Convolution is linear, so the kernel can do the
+        # subtracting, except where rounding it would let the scenery through.
+        if self.differences and device == "cpu" and not mixed:
+            kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
+        elif self.differences:
+            rows = pixels.flatten(2)  # whole rows vectorise
             rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
-        kernel = self.first.weight * self.gain  # cheaper than scaling the batch
         features = conv2d(
             pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding
         )

@@ -4,24 +4,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdwm._tree import Array
+from cdwm.arrays import Array, to_device
 from cdwm.model import MOTION_CELL
 
 _VISIBLE_CHANGE = 8  # grey levels
 
 
-def shift_segments(images: Array, max_shift: int, rng: np.random.Generator) -> None:
+def shift_segments(images: Array | Tensor, max_shift: int, rng: np.random.Generator) -> None:
     """Move each segment of `[segments, length, ...]` by its own offset, in place.
 
     One offset serves a whole segment: one per image would add a jump to every latent step,
     as large as the effect of an action.
     """
     height, width = images.shape[2:4]
-    for segment in images:
-        down, right = rng.integers(-max_shift, max_shift + 1, size=2)
-        rows = (np.arange(height) - down).clip(0, height - 1)
-        columns = (np.arange(width) - right).clip(0, width - 1)
-        segment[:] = segment.take(rows, axis=1).take(columns, axis=2)
+    down, right = rng.integers(-max_shift, max_shift + 1, size=(len(images), 2)).T[..., None]
+    rows = (np.arange(height) - down).clip(0, height - 1)
+    columns = (np.arange(width) - right).clip(0, width - 1)
+    if isinstance(images, Tensor):  # on a GPU, all at once
+        by_row = to_device(rows[:, None, :, None, None], images.device).expand_as(images)
+        by_column = to_device(columns[:, None, None, :, None], images.device).expand_as(images)
+        torch.gather(images.gather(2, by_row), 3, by_column, out=images)
+        return
+    for segment, its_rows, its_columns in zip(images, rows, columns, strict=True):
+        segment.take(its_rows, axis=1).take(its_columns, axis=2, out=segment, mode="clip")
 
 
 def motion_map(images: Tensor, frames: int) -> Tensor:

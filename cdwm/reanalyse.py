@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdwm._tree import Array
 from cdwm.agent import Agent
+from cdwm.arrays import Array, to_device
 from cdwm.errors import Diverged
 from cdwm.machine import mixed_precision
 from cdwm.pixels import motion_map, shift_segments
@@ -76,6 +76,7 @@ class Pool:
         )
 
         on_cpu = self.device.type == "cpu"
+        block_size = _SEARCH_BLOCK if on_cpu else config.pool_size
         blocks = self.observation.split(_ENCODE_BLOCK if on_cpu else 1024)
         with mixed_precision(self.device, config.precision):
             self.latent = torch.cat([agent.encode(block) for block in blocks])
@@ -83,13 +84,18 @@ class Pool:
         if agent.model.motion_head is not None:
             self.motion = torch.cat([motion_map(block, agent.task.frames) for block in blocks])
         if agent.bonus is not None:
-            state, action = self.latent[self.acted], self.action[self.acted]
-            agent.bonus.update(state, agent.model.dynamics.split(state, action)[1])
+            acted = self.acted.nonzero()[:, 0]
+            state, action = self.latent[acted], self.action[acted]
+            pieces = zip(state.split(block_size), action.split(block_size), strict=True)
+            splits = [agent.model.dynamics.split(*piece) for piece in pieces]
+            drift, effect = map(torch.cat, zip(*splits, strict=True))
+            error = self.latent[acted + 1] - (state + drift + effect)
+            agent.bonus.observe(state, action, effect, error)
 
         with mixed_precision(self.device, config.precision):
             plans = [
                 agent.plan(block, explore=True, simulations=config.reanalyse_simulations, rng=rng)
-                for block in self.latent.split(_SEARCH_BLOCK if on_cpu else len(self.latent))
+                for block in self.latent.split(block_size)
             ]
         policy = np.concatenate([plan.policy for plan in plans]).reshape(count, length, -1)
         values = np.concatenate([plan.value for plan in plans]).reshape(count, length)
@@ -109,20 +115,20 @@ class Pool:
         weight = self.probability**-config.importance_exponent
         self.weight = (weight / (self.probability @ weight)).astype(np.float32)  # mean 1 as drawn
 
-    def _flatten(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).flatten(0, 1).to(self.device)
+    def _flatten(self, array: Array | Tensor) -> Tensor:
+        return to_device(array, self.device).flatten(0, 1)
 
     def sample(self, rng: np.random.Generator) -> Batch:
         """Draw unrolls, more often where the value head is more wrong."""
         drawn = rng.choice(len(self.starts), self.config.batch_size, p=self.probability)
         offsets = np.arange(self.config.unroll_steps + 1)[:, None]
-        states = torch.from_numpy(self.starts[drawn] + offsets).to(self.device)
+        states = to_device(self.starts[drawn] + offsets, self.device)
         steps = states[:-1]
         terminal, happened = self.terminal[steps], self.acted[steps]
         happened[1:] &= ~terminal[:-1]
         return Batch(
             observation=self.observation.index_select(0, states[0]),
-            weight=torch.from_numpy(self.weight[drawn]).to(self.device),
+            weight=to_device(self.weight[drawn], self.device),
             action=self.action[steps],
             reward=self.reward[steps],
             terminal=terminal,

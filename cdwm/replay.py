@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from cdwm._tree import Array
+from cdwm.arrays import Array, to_device
 from cdwm.model import Task
 
 _RINGS = "frame", "age", "action", "reward", "terminal", "acted"
@@ -13,7 +15,7 @@ _RINGS = "frame", "age", "action", "reward", "terminal", "acted"
 class Segments(NamedTuple):
     """Runs of consecutive slots, each field `[segments, length, ...]`."""
 
-    observation: Array
+    observation: Array | Tensor  # a tensor if the replay is on a device
     action: Array  # taken after seeing the observation
     reward: Array  # received for that action
     terminal: Array  # nothing after that action counts: a real ending, not a time limit
@@ -71,18 +73,18 @@ class Replay:
         slots = env, time % self.length
         acted = self.acted[slots] & (time == wanted)
         acted[:, -1] = False
-        observation = self._stack(env, time)
+        # Stacks are rebuilt from frames, repeating an episode's first frame as its env does.
+        steps_back = np.minimum(np.arange(self.task.frames)[::-1], self.age[slots][..., None])
+        observation = self._stack(env, (time[..., None] - steps_back) % self.length)
         return Segments(
             observation, self.action[slots], self.reward[slots], self.terminal[slots], acted
         )
 
-    def _stack(self, env: Array, time: Array) -> Array:
-        """Rebuild stacked observations, repeating an episode's first frame as its env does."""
-        stacks = np.empty((*time.shape, *self.task.observation_shape), self.frame.dtype)
-        steps_back = np.arange(self.task.frames)[::-1, None]
-        for stack, ring, now in zip(stacks, env[:, 0], time, strict=True):
-            past = now - np.minimum(steps_back, self.age[ring, now % self.length])
-            np.concatenate(self.frame[ring, past % self.length], axis=-1, out=stack)
+    def _stack(self, env: Array, slots: Array) -> Array | Tensor:
+        """Rings `[segments, 1]` and slots `[segments, length, frames]` to observations."""
+        stacks = np.empty((*slots.shape[:2], *self.task.observation_shape), self.frame.dtype)
+        for stack, ring, its_slots in zip(stacks, env[:, 0], slots, strict=True):
+            np.concatenate(self.frame[ring, its_slots.T], axis=-1, out=stack)
         return stacks
 
     def state_dict(self) -> dict[str, Any]:
@@ -93,3 +95,24 @@ class Replay:
         self.written[:] = state["written"]
         for name in _RINGS:
             getattr(self, name)[:, : self.written.max()] = state[name]
+
+
+class DeviceReplay(Replay):
+    """Keeps its frames on a GPU too. Each is sent there once, and is stacked there."""
+
+    def __init__(self, task: Task, capacity: int, num_envs: int, device: torch.device) -> None:
+        super().__init__(task, capacity, num_envs)
+        self.mirror = torch.zeros_like(torch.from_numpy(self.frame), device=device)
+
+    def _write(self, env: int, observation: Array, age: int) -> None:
+        slot = env, int(self.written[env] % self.length)
+        super()._write(env, observation, age)
+        self.mirror[slot] = to_device(self.frame[slot], self.mirror.device)
+
+    def _stack(self, env: Array, slots: Array) -> Tensor:
+        index = to_device(env[..., None] * self.length + slots, self.mirror.device)
+        return self.mirror.flatten(0, 1)[index].movedim(2, -2).flatten(-2).contiguous()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.mirror.copy_(torch.from_numpy(self.frame))

@@ -14,7 +14,7 @@ from cdwm.checkpoint import FORMAT_VERSION, check_version
 from cdwm.config import Config
 from cdwm.dynamics import Dynamics
 from cdwm.errors import InputError
-from cdwm.folder import DESCRIPTION, RESULT, WEIGHTS
+from cdwm.folder import DESCRIPTION, RESULT, WEIGHTS, snapshot_name
 from cdwm.machine import find_device
 from cdwm.memory import check_fits
 from cdwm.model import Task
@@ -79,23 +79,37 @@ def load_run(
     device: str = "cpu",
     dynamics: Dynamics | None = None,
     bonus: Bonus | None = None,
+    step: int | None = None,
 ) -> Run:
-    """Open a run's folder. If it was trained with your own `dynamics` or `bonus`, pass one."""
+    """Open a run's folder. If it was trained with your own `dynamics` or `bonus`, pass one.
+
+    `step` opens the weights that `snapshot_every` kept then, which have no result.
+    """
     path = Path(path).expanduser()
     description, place = Description.read(path), find_device(device)
-    if not (path / WEIGHTS).is_file():
+    file = path / (WEIGHTS if step is None else snapshot_name(step))
+    if step is not None and not file.is_file():
+        kept = ", ".join(map(str, snapshots(path))) or "none; train with snapshot_every"
+        raise InputError(f"{path} has no weights from step {step}. It has: {kept}.")
+    if not file.is_file():
         raise InputError(f"{path} has no {WEIGHTS}: the run has not saved its agent.")
     try:
-        weights = safetensors.torch.load((path / WEIGHTS).read_bytes())
+        weights = safetensors.torch.load(file.read_bytes())
     except (SafetensorError, OSError) as error:
-        raise InputError(f"{path / WEIGHTS} is damaged or unreadable: {error}.") from error
+        raise InputError(f"{file} is damaged or unreadable: {error}.") from error
     check_fits(description.task, description.config, place, training=False)
     agent = Agent(description.task, description.config, dynamics=dynamics, bonus=bonus)
     try:
         agent.load_state_dict(weights)
     except RuntimeError as error:
-        raise misfit(path / WEIGHTS) from error
-    return Run(agent.to(place), description.env, read_result(path), path)
+        raise misfit(file) from error
+    return Run(agent.to(place), description.env, read_result(path) if step is None else None, path)
+
+
+def snapshots(path: Path) -> list[int]:
+    """The steps whose weights a run has kept."""
+    steps = (file.stem.partition("-")[2] for file in path.glob(snapshot_name("*")))
+    return sorted(int(step) for step in steps if step.isdecimal())
 
 
 def pack_weights(agent: Agent) -> bytes:

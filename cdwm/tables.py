@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.errors import InputError
 
 MAX_BYTES, MAX_ROWS, MAX_CELLS = 250_000_000, 1_000_000, 10_000_000

@@ -20,7 +20,7 @@ from cdwm.dynamics import Dynamics
 from cdwm.envs import EnvSource, check_task, describe, make_env, standard_name
 from cdwm.errors import Diverged, InputError, Stopped
 from cdwm.evaluation import evaluate
-from cdwm.folder import CHECKPOINT, DESCRIPTION, RESULT, WEIGHTS, Folder
+from cdwm.folder import CHECKPOINT, DESCRIPTION, RESULT, WEIGHTS, Folder, snapshot_name
 from cdwm.loop import Loop
 from cdwm.monitor import Monitor
 from cdwm.runs import Description, Run, load_run, misfit, pack_weights, read_result
@@ -54,6 +54,8 @@ def train(
     with make_env(env, config) as probe:
         task = describe(probe, config)
     memory.check_fits(task, config, device)
+    if config.compile:
+        machine.check_compiler(device)
     agent = Agent(task, config, **parts).to(device)
 
     name = standard_name(env)
@@ -105,6 +107,8 @@ def resume(
         if result is not None and not (path / CHECKPOINT).exists():
             raise InputError(f"{path} has no {CHECKPOINT}, so it cannot be trained further.")
         memory.check_fits(description.task, config, place)
+        if config.compile:
+            machine.check_compiler(place)
         agent = Agent(description.task, config, dynamics=dynamics, bonus=bonus).to(place)
         description = description._replace(config=config)
         return _finish(agent, env or description.env, description, folder, progress)
@@ -175,7 +179,10 @@ def _run_and_save(loop: Loop, folder: Folder) -> None:
         if loop.steps == 0:  # from now on, resuming with other parts than these is noticed
             _save(loop, folder)
         while loop.steps < config.steps:
+            before = loop.steps
             loop.advance()
+            if (every := config.snapshot_every) and loop.steps // every > before // every:
+                folder.write(snapshot_name(loop.steps // every * every), pack_weights(loop.agent))
             due = time.monotonic() - saved >= config.checkpoint_seconds
             if due or received or loop.steps == config.steps:
                 _save(loop, folder)

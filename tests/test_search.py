@@ -6,6 +6,7 @@ import torch
 
 from cdwm import MCTS, Root, Step
 from cdwm.search import Noise
+from cdwm.search.tensor_trees import TensorTrees
 
 RULES = ["gumbel", "puct"]
 
@@ -116,3 +117,26 @@ def test_gumbel_search_improves_on_its_prior_with_few_simulations(rng):
         world.logits = torch.randn_like(world.logits)
         plan = MCTS(2)(world.root(*[0] * 2000), world.step, rng)
         assert world.reward[1 + plan.action].mean() > world.logits[0].softmax(0) @ world.reward[1:]
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(("actions", "simulations"), [(1, 9), (2, 40), (3, 1), (6, 16), (18, 30)])
+def test_trees_made_of_tensors_search_as_the_compiled_ones_do(
+    rule, actions, simulations, rng, monkeypatch
+):
+    world = TableWorld(rng, actions, depth=8 if actions < 3 else 3)
+    world.logits, world.value = 2 * torch.randn_like(world.logits), torch.randn_like(world.value)
+    world.bonus = torch.rand_like(world.bonus)
+    root, noise = world.root(*[0, 1] * 20), Noise.draw(rng, 40, actions)
+    compiled = MCTS(simulations, rule)(root, world.step, noise)
+    monkeypatch.setattr("cdwm.search.mcts._plant", TensorTrees)
+    for found, wanted in zip(
+        MCTS(simulations, rule)(root, world.step, noise), compiled, strict=True
+    ):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-7)
+
+
+def test_a_step_of_the_wrong_size_is_refused(rng):
+    world = TableWorld(rng, actions=3, depth=2)
+    with pytest.raises(ValueError, match="batch"):
+        MCTS(2)(world.root(0, 0), lambda *a: world.step(*a)._replace(bonus=torch.zeros(1)), rng)

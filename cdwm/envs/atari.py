@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from ale_py import roms
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 
 ATARI100K = (
     "Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout",
@@ -27,6 +27,7 @@ ROMS = {
     for rom in roms.get_all_rom_ids()
     if rom not in _TWO_PLAYER_ROMS
 }
+_BY_BARE_NAME = {game.lower(): game for game in ROMS}
 
 
 def bare_name(name: str) -> str:
@@ -37,7 +38,7 @@ def bare_name(name: str) -> str:
 
 def find_game(name: str) -> str | None:
     """The standard name for any usual spelling of a game, or None if it is no game."""
-    return {game.lower(): game for game in ROMS}.get(bare_name(name))
+    return _BY_BARE_NAME.get(bare_name(name))
 
 
 class Atari(gym.Env[Array, int]):
@@ -63,7 +64,7 @@ class Atari(gym.Env[Array, int]):
         self.ale.setInt("random_seed", 0)
         self.ale.loadROM(str(roms.get_rom_path(ROMS[game])))
         self._switched_on = self.ale.cloneState(include_rng=True)
-        self.training, self.max_noop_frames = training, max_noop_frames
+        self.game, self.training, self.max_noop_frames = game, training, max_noop_frames
         self.max_steps = MAX_TRAINING_STEPS if training else MAX_EVALUATION_STEPS
         self.render_mode = "rgb_array"
         self._actions = self.ale.getMinimalActionSet()

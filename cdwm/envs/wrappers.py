@@ -6,7 +6,7 @@ import cv2
 import gymnasium as gym
 import numpy as np
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 
 
 def is_image(space: gym.Space[Any]) -> bool:

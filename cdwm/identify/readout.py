@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.dynamics import DualPathDynamics, Dynamics
 
 BLOCK = 4_096  # rows at a time, so that memory does not grow with the data

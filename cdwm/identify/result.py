@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.dynamics import Dynamics
 from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import display

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 from cdwm.envs.atari import ATARI100K
 from cdwm.errors import InputError
 from cdwm.reports import formats, statistics

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdwm._tree import Array
+from cdwm.arrays import Array
 
 RESAMPLES = 2_000
 

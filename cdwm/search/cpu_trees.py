@@ -1,0 +1,265 @@
+"""Search trees on a CPU, compiled by numba: one walk down and one walk up per root.
+
+Node 0 is the root, and simulation `i` adds node `i`. Calling compiled code costs more than a
+small tree's walk, and each array passed adds to that. So a node's numbers share one array.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdwm.arrays import Array
+from cdwm.search.interface import (
+    GUMBEL_C_SCALE,
+    GUMBEL_C_VISIT,
+    MIN_PRIOR,
+    PUCT_C_BASE,
+    PUCT_C_INIT,
+    Root,
+    RootTotals,
+    Rule,
+    Step,
+)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A node's links. Its children form a chain, from the youngest through each one's sibling.
+PARENT, ACTION, CHILD, SIBLING = range(4)
+# A node's numbers. All but VALUE belong to the edge that leads to it. RETURNS is summed over
+# visits, and BONUS is the bonus's part of it.
+VALUE, REWARD, DISCOUNT, VISITS, RETURNS, BONUS = range(6)
+
+
+class CpuTrees:
+    def __init__(self, root: Root, rule: Rule, simulations: int) -> None:
+        (batch, actions), nodes = root.logits.shape, simulations + 1
+        self.rule = rule
+        self.links = np.zeros((batch, nodes, 4), np.int32)
+        self.numbers = np.zeros((batch, nodes, 6))
+        self.prior = np.empty((batch, nodes, actions))
+        self.numbers[:, 0, VALUE], self.prior[:, 0] = root.value.numpy(), rule.root_prior
+
+        states = root.state.new_empty((nodes, *root.state.shape))
+        self.all_states, self.states = states.flatten(0, 1), states.unbind()
+        self.states[0].copy_(root.state)
+        self.asked = np.empty((nodes, 2, batch), np.int64)  # a row of `all_states`, and an action
+
+    def select(self, leaf: int, turn: int) -> tuple[Tensor, Tensor]:
+        """Attach node `leaf` to each tree. Returns its parent's state, and its action.
+
+        Under Gumbel, the root takes the best of the actions that have had `turn` visits.
+        """
+        rule, asked = self.rule, self.asked[leaf]
+        _walk_down(
+            self.links, self.numbers, self.prior, leaf, turn, asked,
+            rule.gumbel, rule.min_range, rule.root_logits, rule.ties,
+        )  # fmt: skip
+        parents, actions = torch.from_numpy(asked[0]), torch.from_numpy(asked[1])
+        return self.all_states.index_select(0, parents), actions
+
+    def expand(self, leaf: int, step: Step) -> None:
+        self.states[leaf].copy_(step.state)
+        predictions = [part.float().numpy() for part in step[1:]]
+        _walk_up(self.links, self.numbers, self.prior, leaf, *predictions)
+
+    def root_totals(self) -> RootTotals:
+        return RootTotals(*_root_totals(self.links, self.numbers, self.prior, self.rule.min_range))
+
+
+def _compiled(function: F) -> F:
+    # numpy's error model divides without checking: a NaN is reported by the learner.
+    try:
+        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+    except RuntimeError:  # there is nowhere to write the cache
+        return cast(F, numba.njit(error_model="numpy")(function))
+
+
+def _inlined(function: F) -> F:
+    return cast(F, numba.njit(inline="always")(function))
+
+
+@_inlined
+def _puct_scores(
+    links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
+) -> None:
+    """`Q + U` (line 6), with Q scaled to [0, 1] among a node and its visited children."""
+    total, returns, low, high = 0.0, numbers[b, node, VALUE], np.inf, -np.inf
+    child = links[b, node, CHILD]
+    while child:
+        total, returns = total + numbers[b, child, VISITS], returns + numbers[b, child, RETURNS]
+        q = numbers[b, child, RETURNS] / numbers[b, child, VISITS]
+        low, high = min(low, q), max(high, q)
+        child = links[b, child, SIBLING]
+    low, high = min(low, returns / (1 + total)), max(high, returns / (1 + total))
+    c = (PUCT_C_INIT + np.log((total + 2 + PUCT_C_BASE) / PUCT_C_BASE)) * np.sqrt(total + 1)
+    for a in range(len(out)):
+        out[a] = c * prior[b, node, a]
+    child = links[b, node, CHILD]
+    while child:
+        a, visits = links[b, child, ACTION], numbers[b, child, VISITS]
+        q = (numbers[b, child, RETURNS] / visits - low) / max(high - low, min_range)
+        out[a] = q + out[a] / (1 + visits)
+        child = links[b, child, SIBLING]
+
+
+@_inlined
+def _completed_q(
+    links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float
+) -> tuple[float, float, float, float, float]:
+    """Gumbel search adds `scale * (Q - low)` to each logit (Danihelka et al., Eq. 8 and 33).
+
+    Returns `scale`, `low`, `high`, the Q of unvisited actions, and the total of visits.
+    """
+    total = most = seen_prior = seen_q = 0.0
+    low, high, children = np.inf, -np.inf, 0
+    child = links[b, node, CHILD]
+    while child:
+        visits, p = numbers[b, child, VISITS], prior[b, node, links[b, child, ACTION]]
+        q = numbers[b, child, RETURNS] / visits
+        total, most, children = total + visits, max(most, visits), children + 1
+        seen_prior, seen_q, low, high = seen_prior + p, seen_q + p * q, min(low, q), max(high, q)
+        child = links[b, child, SIBLING]
+    unseen_q = (numbers[b, node, VALUE] + total * seen_q / max(seen_prior, MIN_PRIOR)) / (1 + total)
+    if children < prior.shape[2]:
+        low, high = min(low, unseen_q), max(high, unseen_q)
+    scale = (GUMBEL_C_VISIT + most) * GUMBEL_C_SCALE / max(high - low, min_range)
+    return scale, low, high, unseen_q, total
+
+
+@_inlined
+def _gumbel_root_scores(
+    links: Array, numbers: Array, prior: Array, b: int, min_range: float, logits: Array,
+    turn: int, out: Array,
+) -> None:  # fmt: skip
+    """Sequential halving: only the actions with `turn` visits compete."""
+    scale, low, _, unseen_q, _ = _completed_q(links, numbers, prior, b, 0, min_range)
+    for a in range(len(out)):
+        out[a] = -np.inf if turn else logits[b, a] + scale * (unseen_q - low)
+    child = links[b, 0, CHILD]
+    while child:
+        a, visits = links[b, child, ACTION], numbers[b, child, VISITS]
+        advantage = scale * (numbers[b, child, RETURNS] / visits - low)
+        out[a] = logits[b, a] + advantage if visits == turn else -np.inf
+        child = links[b, child, SIBLING]
+
+
+@_inlined
+def _gumbel_scores(
+    links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
+) -> None:
+    """Below the root: how far each action's share of visits lags the improved policy."""
+    scale, _, high, unseen_q, total = _completed_q(links, numbers, prior, b, node, min_range)
+    unseen_odds = np.exp(scale * min(unseen_q - high, 0))  # one exponential serves them all
+    for a in range(len(out)):
+        out[a] = prior[b, node, a] * unseen_odds
+    child = links[b, node, CHILD]
+    while child:
+        a, q = links[b, child, ACTION], numbers[b, child, RETURNS] / numbers[b, child, VISITS]
+        out[a] = prior[b, node, a] * np.exp(scale * (q - high))
+        child = links[b, child, SIBLING]
+    share = 1 / out.sum()
+    for a in range(len(out)):
+        out[a] *= share
+    child = links[b, node, CHILD]
+    while child:
+        out[links[b, child, ACTION]] -= numbers[b, child, VISITS] / (1 + total)
+        child = links[b, child, SIBLING]
+
+
+@_compiled
+def _best(scores: Array, ties: Array, b: int, node: int) -> int:
+    best, top, tie = 0, -np.inf, node % len(scores)
+    for a in range(len(scores)):
+        if scores[a] + ties[b, tie] > top:
+            best, top = a, scores[a] + ties[b, tie]
+        tie = tie + 1 if tie + 1 < len(scores) else 0
+    return best
+
+
+@_compiled
+def _walk_down(
+    links: Array, numbers: Array, prior: Array, leaf: int, turn: int, asked: Array,
+    gumbel: bool, min_range: float, root_logits: Array, ties: Array,
+) -> None:  # fmt: skip
+    """Follow the best scores to an edge that has no node, and put `leaf` there (lines 4 to 9)."""
+    batch, _, actions = prior.shape
+    scores = np.empty(actions)
+    for b in range(batch):
+        node = 0
+        while True:
+            if not gumbel:
+                _puct_scores(links, numbers, prior, b, node, min_range, scores)
+            elif node == 0:
+                _gumbel_root_scores(links, numbers, prior, b, min_range, root_logits, turn, scores)
+            else:
+                _gumbel_scores(links, numbers, prior, b, node, min_range, scores)
+            best = _best(scores, ties, b, node)
+            child = links[b, node, CHILD]
+            while child and links[b, child, ACTION] != best:
+                child = links[b, child, SIBLING]
+            if not child:
+                break
+            node = child
+        links[b, leaf, PARENT], links[b, leaf, ACTION] = node, best
+        links[b, leaf, SIBLING], links[b, node, CHILD] = links[b, node, CHILD], leaf
+        asked[0, b], asked[1, b] = node * batch + b, best
+
+
+@_compiled
+def _walk_up(
+    links: Array, numbers: Array, prior: Array, leaf: int,
+    logits: Array, value: Array, reward: Array, discount: Array, bonus: Array,
+) -> None:  # fmt: skip
+    """Fill in the leaf, and carry `r + bonus + gamma v` to the root (lines 10 to 15).
+
+    As printed, a simulation earns the bonus of its last edge only.
+    """
+    batch, _, actions = prior.shape
+    one_each = len(value) == len(reward) == len(discount) == len(bonus) == batch
+    if logits.shape != (batch, actions) or not one_each:
+        raise ValueError("A Step needs logits [batch, actions] and the other numbers [batch].")
+    for b in range(batch):
+        top, mass = logits[b, 0], 0.0
+        for a in range(actions):
+            top = max(top, logits[b, a])
+        for a in range(actions):
+            prior[b, leaf, a] = np.exp(logits[b, a] - top)
+            mass += prior[b, leaf, a]
+        for a in range(actions):
+            prior[b, leaf, a] = max(prior[b, leaf, a] * (1 / mass), MIN_PRIOR)
+        numbers[b, leaf, VALUE], numbers[b, leaf, REWARD] = value[b], reward[b]
+        numbers[b, leaf, DISCOUNT] = discount[b]
+
+        node, total, extra = leaf, np.float64(value[b]), np.float64(bonus[b])
+        while node:
+            total = numbers[b, node, REWARD] + numbers[b, node, DISCOUNT] * total
+            numbers[b, node, VISITS] += 1
+            numbers[b, node, RETURNS] += total + extra
+            numbers[b, node, BONUS] += extra
+            node = links[b, node, PARENT]
+            extra *= numbers[b, node, DISCOUNT]
+
+
+@_compiled
+def _root_totals(
+    links: Array, numbers: Array, prior: Array, min_range: float
+) -> tuple[Array, Array, Array]:
+    shape = prior.shape[0], prior.shape[2]
+    visits, returns, advantages = np.zeros(shape, np.int32), np.zeros(shape), np.empty(shape)
+    for b in range(len(prior)):
+        scale, low, _, unseen_q, _ = _completed_q(links, numbers, prior, b, 0, min_range)
+        advantages[b] = scale * (unseen_q - low)
+        child = links[b, 0, CHILD]
+        while child:
+            a, total = links[b, child, ACTION], numbers[b, child, RETURNS]
+            visits[b, a], returns[b, a] = (
+                numbers[b, child, VISITS],
+                total - numbers[b, child, BONUS],
+            )
+            advantages[b, a] = scale * (total / visits[b, a] - low)
+            child = links[b, child, SIBLING]
+    return visits, returns, advantages

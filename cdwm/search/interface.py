@@ -1,0 +1,74 @@
+"""What goes into a search and what comes out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from cdwm.arrays import Array
+
+PUCT_C_INIT, PUCT_C_BASE = 1.25, 19_652  # Schrittwieser et al. (2020)
+GUMBEL_C_VISIT, GUMBEL_C_SCALE = 50.0, 0.1  # Danihelka et al. (2022), for Atari
+MIN_PRIOR = 1e-30  # keeps logarithms and prior-weighted means finite
+_DIRICHLET_ALPHA = 0.3
+
+
+class Root(NamedTuple):
+    state: Tensor  # [batch, ...]
+    logits: Tensor  # [batch, actions]
+    value: Tensor  # [batch]
+
+
+class Step(NamedTuple):
+    """What the model predicts for one action in each state."""
+
+    state: Tensor  # [batch, ...], the next state
+    logits: Tensor  # [batch, actions], the policy there
+    value: Tensor  # [batch], the value there
+    reward: Tensor  # [batch]
+    discount: Tensor  # [batch], zero where the episode ends
+    bonus: Tensor  # [batch], already weighted by lambda_agency
+
+
+class Noise(NamedTuple):
+    """All of a search's randomness, each `[batch, actions]`."""
+
+    gumbel: Array
+    dirichlet: Array
+    ties: Array
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, batch: int, actions: int) -> "Noise":
+        return cls(
+            rng.gumbel(size=(batch, actions)),
+            rng.dirichlet(np.full(actions, _DIRICHLET_ALPHA), batch),
+            rng.random((batch, actions)),
+        )
+
+
+class Plan(NamedTuple):
+    """A search's result. The bonus steers `action`, `policy` and `visits`, but is in no value."""
+
+    action: Array  # [batch]
+    policy: Array  # [batch, actions], the improved policy
+    value: Array  # [batch], of following that policy
+    q: Array  # [batch, actions]; an unvisited action has the mean of the visited
+    visits: Array  # [batch, actions]
+
+
+class Rule(NamedTuple):
+    """How trees pick an action. The arrays are `[batch, actions]`."""
+
+    gumbel: bool  # otherwise PUCT
+    min_range: float  # the floor of the range that normalises Q
+    root_prior: Array
+    root_logits: Array  # with their Gumbel noise
+    ties: Array  # a little noise, rotated from node to node
+
+
+class RootTotals(NamedTuple):
+    """What the simulations left at the roots, each `[batch, actions]`."""
+
+    visits: Array
+    returns: Array  # summed over visits, without the bonus
+    advantages: Array  # what Gumbel search adds to each logit, with the bonus

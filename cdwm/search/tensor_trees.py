@@ -1,0 +1,113 @@
+"""Search trees as tensors, for a GPU: no simulation waits for the host.
+
+They make the choices of `CpuTrees`. A walk's length would have to be read back from the device,
+so nothing walks. Every node picks its action at once, and those pointers are followed by
+doubling. Every node keeps the rewards and discounts on its path, so one sum backs a leaf up.
+"""
+
+import torch
+from torch import Tensor
+
+from cdwm.arrays import to_device
+from cdwm.search.interface import (
+    GUMBEL_C_SCALE,
+    GUMBEL_C_VISIT,
+    MIN_PRIOR,
+    PUCT_C_BASE,
+    PUCT_C_INIT,
+    Root,
+    RootTotals,
+    Rule,
+    Step,
+)
+
+
+class TensorTrees:
+    def __init__(self, root: Root, rule: Rule, simulations: int) -> None:
+        (batch, actions), nodes, device = root.logits.shape, simulations + 1, root.logits.device
+        self.rule, self.root_logits = rule, to_device(rule.root_logits, device)
+        self.rows, self.nodes = (torch.arange(size, device=device) for size in (batch, nodes))
+        rotated = (self.nodes[:, None] + torch.arange(actions, device=device)) % actions
+        self.ties = to_device(rule.ties, device)[:, rotated]
+
+        def zeros(*shape: int) -> Tensor:  # float32 would round the noise that breaks ties away
+            return torch.zeros(batch, nodes, *shape, dtype=torch.float64, device=device)
+
+        self.states = root.state.new_empty((nodes, *root.state.shape))
+        self.prior, self.child = zeros(actions), zeros(actions).long()  # child 0 means none
+        # Of the edge into each node. Nothing leads to the root, so node 0 stays unvisited.
+        self.value, self.visits, self.returns, self.bonus = zeros(), zeros(), zeros(), zeros()
+        # [batch, node, ancestor]: from the edge into the ancestor down to the node; else 0.
+        self.on_path, self.path_reward, self.path_discount = (zeros(nodes) for _ in range(3))
+        self.states[0], self.value[:, 0] = root.state, root.value
+        self.prior[:, 0] = to_device(rule.root_prior, device)
+
+    def select(self, leaf: int, turn: int) -> tuple[Tensor, Tensor]:
+        """Attach node `leaf` to each tree. Returns its parent's state, and its action."""
+        visits, q = self._edges(leaf)
+        if self.rule.gumbel:
+            advantages = self._advantages(visits, q)
+            policy = (self.prior[:, :leaf].log() + advantages).softmax(-1)
+            scores = policy - visits / (1 + visits.sum(-1, keepdim=True))
+            at_root = self.root_logits + advantages[:, 0]
+            scores[:, 0] = at_root.masked_fill(visits[:, 0] != turn, -torch.inf)
+        else:
+            scores = self._puct_scores(visits, q)
+        best = (scores + self.ties[:, :leaf]).argmax(-1, keepdim=True)  # [batch, leaf, 1]
+
+        chosen = self.child[:, :leaf].gather(2, best)[..., 0]
+        end = torch.where(chosen > 0, chosen, self.nodes[:leaf])
+        for _ in range(leaf.bit_length()):
+            end = end.gather(1, end)
+        self.parent = end[:, 0]
+        action = best[self.rows, self.parent, 0]
+        self.child[self.rows, self.parent, action] = self.nodes[leaf]
+        return self.states[self.parent, self.rows], action
+
+    def expand(self, leaf: int, step: Step) -> None:
+        self.states[leaf], self.value[:, leaf] = step.state, step.value
+        self.prior[:, leaf] = step.logits.double().softmax(-1).clamp(min=MIN_PRIOR)
+        above, itself = (self.rows, self.parent), self.nodes == leaf
+        value, reward, discount, bonus = (part[:, None] for part in step[2:])
+        reach = self.path_discount[above] + itself  # what the leaf's own edge is discounted by
+        self.on_path[:, leaf] = self.on_path[above] + itself
+        self.path_reward[:, leaf] = self.path_reward[above] + reach * reward
+        self.path_discount[:, leaf] = reach * discount
+
+        self.visits += self.on_path[:, leaf]
+        self.bonus += reach * bonus
+        self.returns += self.path_reward[:, leaf] + self.path_discount[:, leaf] * value
+
+    def root_totals(self) -> RootTotals:
+        visits, q = self._edges(1)
+        totals = visits[:, 0].int(), self.returns.gather(1, self.child[:, 0])
+        advantages = self._advantages(visits, q)[:, 0]
+        return RootTotals(*(part.numpy(force=True) for part in (*totals, advantages)))
+
+    def _edges(self, nodes: int) -> tuple[Tensor, Tensor]:
+        """Visits and Q, bonus included, below the first `nodes`: each `[batch, nodes, actions]`."""
+        child = self.child[:, :nodes]
+        q = (self.returns + self.bonus) / self.visits.clamp(min=1)
+        visits, q = (
+            part.gather(1, child.flatten(1)).view(child.shape) for part in (self.visits, q)
+        )
+        return visits, q
+
+    def _advantages(self, visits: Tensor, q: Tensor) -> Tensor:
+        """What Gumbel search adds to each logit: the completed Q, scaled."""
+        nodes, total = visits.shape[1], visits.sum(-1, keepdim=True)
+        seen = self.prior[:, :nodes] * (visits > 0)
+        seen_q = (seen * q).sum(-1, keepdim=True) / seen.sum(-1, keepdim=True).clamp(min=MIN_PRIOR)
+        q = torch.where(visits > 0, q, (self.value[:, :nodes, None] + total * seen_q) / (1 + total))
+        return (GUMBEL_C_VISIT + visits.amax(-1, keepdim=True)) * GUMBEL_C_SCALE * self._scaled(q)
+
+    def _puct_scores(self, visits: Tensor, q: Tensor) -> Tensor:
+        nodes, total = visits.shape[1], visits.sum(-1, keepdim=True)
+        mean = (self.value[:, :nodes, None] + (visits * q).sum(-1, keepdim=True)) / (1 + total)
+        q = self._scaled(torch.cat([torch.where(visits > 0, q, mean), mean], -1))[..., :-1]
+        c = (PUCT_C_INIT + ((total + 2 + PUCT_C_BASE) / PUCT_C_BASE).log()) * (total + 1).sqrt()
+        return q * (visits > 0) + c * self.prior[:, :nodes] / (1 + visits)
+
+    def _scaled(self, q: Tensor) -> Tensor:
+        low, high = q.aminmax(dim=-1, keepdim=True)
+        return (q - low) / (high - low).clamp(min=self.rule.min_range)
