@@ -84,6 +84,7 @@ class Agent(nn.Module):
             config.search,
             config.considered_actions,
             config.min_value_range,
+            together=True,
         )
         return search(
             Root(state, *self.model.predict(state)), self.imagine, rng or self.rng, explore

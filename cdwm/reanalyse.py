@@ -18,7 +18,7 @@ from cdwm.machine import mixed_precision
 from cdwm.pixels import motion_map, shift_segments
 from cdwm.replay import Replay, Segments
 
-_ENCODE_BLOCK, _SEARCH_BLOCK = 64, 512  # on a CPU, sizes that stay in the cache
+_ENCODE_BLOCK, _SEARCH_BLOCK = 64, 256  # on a CPU, sizes that stay in the cache
 _MIN_PRIORITY = 0.01
 
 

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import searches
 from cdwm import MCTS, Root, Step
 from cdwm.search import Noise
+from cdwm.search.cpu_trees import CpuTrees
 from cdwm.search.tensor_trees import TensorTrees
 
 RULES = ["gumbel", "puct"]
@@ -120,23 +122,41 @@ def test_gumbel_search_improves_on_its_prior_with_few_simulations(rng):
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize(("actions", "simulations"), [(1, 9), (2, 40), (3, 1), (6, 16), (18, 30)])
-def test_trees_made_of_tensors_search_as_the_compiled_ones_do(
-    rule, actions, simulations, rng, monkeypatch
-):
-    world = TableWorld(rng, actions, depth=8 if actions < 3 else 3)
+@pytest.mark.parametrize(
+    ("actions", "simulations"), [(1, 9), (2, 40), (3, 1), (3, 22), (6, 16), (18, 30)]
+)
+def test_every_way_of_searching_gives_the_same_plan(rule, actions, simulations, rng, monkeypatch):
+    world = TableWorld(rng, actions, depth=8 if actions < 4 else 3)
     world.logits, world.value = 2 * torch.randn_like(world.logits), torch.randn_like(world.value)
     world.bonus = torch.rand_like(world.bonus)
     root, noise = world.root(*[0, 1] * 20), Noise.draw(rng, 40, actions)
-    compiled = MCTS(simulations, rule)(root, world.step, noise)
-    monkeypatch.setattr("cdwm.search.mcts._plant", TensorTrees)
-    for found, wanted in zip(
-        MCTS(simulations, rule)(root, world.step, noise), compiled, strict=True
-    ):
-        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-7)
+    plain = MCTS(simulations, rule)(root, world.step, noise)
+    for trees, together in (CpuTrees, True), (TensorTrees, False), (TensorTrees, True):
+        monkeypatch.setattr("cdwm.search.mcts._plant", trees)
+        plan = MCTS(simulations, rule, together=together)(root, world.step, noise)
+        for found, wanted in zip(plan, plain, strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-7)
 
 
 def test_a_step_of_the_wrong_size_is_refused(rng):
     world = TableWorld(rng, actions=3, depth=2)
     with pytest.raises(ValueError, match="batch"):
         MCTS(2)(world.root(0, 0), lambda *a: world.step(*a)._replace(bonus=torch.zeros(1)), rng)
+
+
+@pytest.mark.parametrize(("rule", "simulations"), searches.SEARCHES)
+@pytest.mark.parametrize("together", [False, True])
+def test_search_chooses_as_mctx_did_with_the_same_model_and_noise(rule, simulations, together):
+    def stored(prefix):
+        with np.load(searches.MCTX_CHOICES) as file:
+            return {key.split("/")[1]: file[key] for key in file if key.startswith(prefix)}
+
+    mctx = stored(f"{rule}{simulations}/")
+    noise = mctx.get("gumbel", 0 * mctx["visits"]).astype(float)
+    plan = searches.search_table(
+        stored("model/"), MCTS(simulations, rule, 8, together=together), noise
+    )
+    np.testing.assert_array_equal(plan.visits, mctx["visits"])
+    np.testing.assert_allclose(plan.policy, mctx["policy"], atol=1e-4)
+    if rule == "gumbel":
+        np.testing.assert_array_equal(plan.action, mctx["action"])

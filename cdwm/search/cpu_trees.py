@@ -43,28 +43,27 @@ class CpuTrees:
         self.prior = np.empty((batch, nodes, actions))
         self.numbers[:, 0, VALUE], self.prior[:, 0] = root.value.numpy(), rule.root_prior
 
-        states = root.state.new_empty((nodes, *root.state.shape))
-        self.all_states, self.states = states.flatten(0, 1), states.unbind()
-        self.states[0].copy_(root.state)
-        self.asked = np.empty((nodes, 2, batch), np.int64)  # a row of `all_states`, and an action
+        self.batch = batch  # node `n` of tree `b` has its state in row `n * batch + b`
+        self.states = root.state.new_empty((nodes * batch, *root.state.shape[1:]))
+        self.states[:batch] = root.state
 
-    def select(self, leaf: int, turn: int) -> tuple[Tensor, Tensor]:
-        """Attach node `leaf` to each tree. Returns its parent's state, and its action.
+    def select(self, leaf: int, count: int, turn: int) -> tuple[Tensor, Tensor]:
+        """Attach `count` nodes to each tree, from `leaf` on. Returns `count * batch` questions.
 
-        Under Gumbel, the root takes the best of the actions that have had `turn` visits.
+        Each is a parent's state and an action. Under Gumbel, the root takes the best of the
+        actions that have had `turn` visits.
         """
-        rule, asked = self.rule, self.asked[leaf]
-        _walk_down(
-            self.links, self.numbers, self.prior, leaf, turn, asked,
+        rule = self.rule
+        rows, actions = _walk_down(
+            self.links, self.numbers, self.prior, leaf, count, turn,
             rule.gumbel, rule.min_range, rule.root_logits, rule.ties,
         )  # fmt: skip
-        parents, actions = torch.from_numpy(asked[0]), torch.from_numpy(asked[1])
-        return self.all_states.index_select(0, parents), actions
+        return self.states.index_select(0, torch.from_numpy(rows)), torch.from_numpy(actions)
 
-    def expand(self, leaf: int, step: Step) -> None:
-        self.states[leaf].copy_(step.state)
+    def expand(self, leaf: int, count: int, step: Step) -> None:
+        self.states[leaf * self.batch : (leaf + count) * self.batch] = step.state
         predictions = [part.float().numpy() for part in step[1:]]
-        _walk_up(self.links, self.numbers, self.prior, leaf, *predictions)
+        _walk_up(self.links, self.numbers, self.prior, leaf, count, *predictions)
 
     def root_totals(self) -> RootTotals:
         return RootTotals(*_root_totals(self.links, self.numbers, self.prior, self.rule.min_range))
@@ -171,6 +170,15 @@ def _gumbel_scores(
 
 
 @_compiled
+def _child(links: Array, b: int, node: int, action: int) -> int:
+    """The node that `action` leads to, or 0 if there is none yet."""
+    child = links[b, node, CHILD]
+    while child and links[b, child, ACTION] != action:
+        child = links[b, child, SIBLING]
+    return child
+
+
+@_compiled
 def _best(scores: Array, ties: Array, b: int, node: int) -> int:
     best, top, tie = 0, -np.inf, node % len(scores)
     for a in range(len(scores)):
@@ -182,59 +190,65 @@ def _best(scores: Array, ties: Array, b: int, node: int) -> int:
 
 @_compiled
 def _walk_down(
-    links: Array, numbers: Array, prior: Array, leaf: int, turn: int, asked: Array,
+    links: Array, numbers: Array, prior: Array, first: int, count: int, turn: int,
     gumbel: bool, min_range: float, root_logits: Array, ties: Array,
-) -> None:  # fmt: skip
-    """Follow the best scores to an edge that has no node, and put `leaf` there (lines 4 to 9)."""
+) -> tuple[Array, Array]:  # fmt: skip
+    """Follow the best scores to an edge that has no node, and put a leaf there (lines 4 to 9)."""
     batch, _, actions = prior.shape
-    scores = np.empty(actions)
+    at_root, scores = np.empty(actions), np.empty(actions)
+    rows, chosen = np.empty(count * batch, np.int64), np.empty(count * batch, np.int64)
     for b in range(batch):
-        node = 0
-        while True:
-            if not gumbel:
-                _puct_scores(links, numbers, prior, b, node, min_range, scores)
-            elif node == 0:
-                _gumbel_root_scores(links, numbers, prior, b, min_range, root_logits, turn, scores)
-            else:
-                _gumbel_scores(links, numbers, prior, b, node, min_range, scores)
-            best = _best(scores, ties, b, node)
-            child = links[b, node, CHILD]
-            while child and links[b, child, ACTION] != best:
-                child = links[b, child, SIBLING]
-            if not child:
-                break
-            node = child
-        links[b, leaf, PARENT], links[b, leaf, ACTION] = node, best
-        links[b, leaf, SIBLING], links[b, node, CHILD] = links[b, node, CHILD], leaf
-        asked[0, b], asked[1, b] = node * batch + b, best
+        if gumbel:
+            _gumbel_root_scores(links, numbers, prior, b, min_range, root_logits, turn, at_root)
+        else:
+            _puct_scores(links, numbers, prior, b, 0, min_range, at_root)
+        for leaf in range(first, first + count):
+            node, action = 0, _best(at_root, ties, b, 0)
+            at_root[action] = -np.inf  # it has had its turn
+            child = _child(links, b, node, action)
+            while child:
+                node = child
+                if gumbel:
+                    _gumbel_scores(links, numbers, prior, b, node, min_range, scores)
+                else:
+                    _puct_scores(links, numbers, prior, b, node, min_range, scores)
+                action = _best(scores, ties, b, node)
+                child = _child(links, b, node, action)
+            links[b, leaf, PARENT], links[b, leaf, ACTION] = node, action
+            links[b, leaf, SIBLING], links[b, node, CHILD] = links[b, node, CHILD], leaf
+            question = (leaf - first) * batch + b
+            rows[question], chosen[question] = node * batch + b, action
+    return rows, chosen
 
 
 @_compiled
 def _walk_up(
-    links: Array, numbers: Array, prior: Array, leaf: int,
+    links: Array, numbers: Array, prior: Array, first: int, count: int,
     logits: Array, value: Array, reward: Array, discount: Array, bonus: Array,
 ) -> None:  # fmt: skip
-    """Fill in the leaf, and carry `r + bonus + gamma v` to the root (lines 10 to 15).
+    """Fill in each leaf, and carry `r + bonus + gamma v` to the root (lines 10 to 15).
 
     As printed, a simulation earns the bonus of its last edge only.
     """
     batch, _, actions = prior.shape
-    one_each = len(value) == len(reward) == len(discount) == len(bonus) == batch
-    if logits.shape != (batch, actions) or not one_each:
+    one_each = len(value) == len(reward) == len(discount) == len(bonus) == count * batch
+    if logits.shape != (count * batch, actions) or not one_each:
         raise ValueError("A Step needs logits [batch, actions] and the other numbers [batch].")
-    for b in range(batch):
-        top, mass = logits[b, 0], 0.0
+    for row in range(count * batch):
+        b, leaf = row // count, first + row % count  # tree by tree, while it is in the cache
+        answer = (leaf - first) * batch + b
+        top, mass = logits[answer, 0], 0.0
         for a in range(actions):
-            top = max(top, logits[b, a])
+            top = max(top, logits[answer, a])
         for a in range(actions):
-            prior[b, leaf, a] = np.exp(logits[b, a] - top)
+            prior[b, leaf, a] = np.exp(logits[answer, a] - top)
             mass += prior[b, leaf, a]
         for a in range(actions):
             prior[b, leaf, a] = max(prior[b, leaf, a] * (1 / mass), MIN_PRIOR)
-        numbers[b, leaf, VALUE], numbers[b, leaf, REWARD] = value[b], reward[b]
-        numbers[b, leaf, DISCOUNT] = discount[b]
+        numbers[b, leaf, VALUE], numbers[b, leaf, REWARD] = value[answer], reward[answer]
+        numbers[b, leaf, DISCOUNT] = discount[answer]
 
-        node, total, extra = leaf, np.float64(value[b]), np.float64(bonus[b])
+        node, total, extra = leaf, np.float64(value[answer]), np.float64(bonus[answer])
         while node:
             total = numbers[b, node, REWARD] + numbers[b, node, DISCOUNT] * total
             numbers[b, node, VISITS] += 1

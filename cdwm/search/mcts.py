@@ -1,5 +1,6 @@
 """The simulations of Algorithm 2, and the choice that follows them."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,12 +25,16 @@ class MCTS:
 
     Gumbel search samples `considered_actions` root actions and halves them round by round,
     which improves the policy even with fewer simulations than actions.
+
+    With `together`, simulations that cannot affect each other share one call of `step`, which
+    must then take any number of rows. The result is the same, from about half as many calls.
     """
 
     simulations: int = 16
     rule: str = "gumbel"
     considered_actions: int = 0  # 0 means 4, or 8 from 16 actions up
     min_value_range: float = 0.01
+    together: bool = False
 
     def __post_init__(self) -> None:
         if self.rule not in ("gumbel", "puct"):
@@ -62,9 +67,10 @@ class MCTS:
 
         trees = _plant(root, rule, self.simulations)
         considered = min(self.considered_actions or (8 if actions >= 16 else 4), actions)
-        for leaf, turn in enumerate(_halving_schedule(considered, self.simulations), start=1):
-            state, action = trees.select(leaf, turn)  # lines 4 to 9
-            trees.expand(leaf, step(state, action))  # lines 10 to 15
+        schedule = _halving_schedule(considered, self.simulations, self.together and gumbel)
+        for leaf, count, turn in schedule:
+            state, action = trees.select(leaf, count, turn)  # lines 4 to 9
+            trees.expand(leaf, count, step(state, action))  # lines 10 to 15
         visits, returns, advantages = trees.root_totals()
 
         if gumbel:
@@ -88,16 +94,25 @@ def _softmax(logits: Array) -> Array:
     return odds / odds.sum(-1, keepdims=True)
 
 
-def _halving_schedule(considered: int, simulations: int) -> list[int]:
-    """For each simulation, how many visits the root action whose turn it is has had so far."""
-    if considered == 1:
-        return list(range(simulations))
-    rounds = math.ceil(math.log2(considered))
-    schedule: list[int] = []
-    visits = 0
-    while len(schedule) < simulations:
+@functools.cache
+def _halving_schedule(
+    considered: int, simulations: int, together: bool
+) -> list[tuple[int, int, int]]:
+    """Groups of simulations: the first one's number, how many, and their turn.
+
+    In turn `n`, each root action that is still considered gets its visit number `n + 1`. Their
+    subtrees are separate, so they can go together unless the turn also decides who drops out.
+    """
+    rounds = max(1, math.ceil(math.log2(considered)))
+    schedule: list[tuple[int, int, int]] = []
+    leaf, turn, before = 1, 0, considered
+    while leaf <= simulations:
         for _ in range(max(1, simulations // (rounds * considered))):
-            schedule += [visits] * considered
-            visits += 1
-        considered = max(2, considered // 2)
-    return schedule[:simulations]
+            count = min(considered, simulations + 1 - leaf)
+            if together and count == before:
+                schedule.append((leaf, count, turn))
+            else:
+                schedule += [(leaf + index, 1, turn) for index in range(count)]
+            leaf, turn, before = leaf + count, turn + 1, considered
+        considered = max(min(2, considered), considered // 2)
+    return schedule

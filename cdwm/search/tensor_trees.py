@@ -26,7 +26,8 @@ class TensorTrees:
     def __init__(self, root: Root, rule: Rule, simulations: int) -> None:
         (batch, actions), nodes, device = root.logits.shape, simulations + 1, root.logits.device
         self.rule, self.root_logits = rule, to_device(rule.root_logits, device)
-        self.rows, self.nodes = (torch.arange(size, device=device) for size in (batch, nodes))
+        self.rows = torch.arange(batch, device=device)[:, None]
+        self.nodes = torch.arange(nodes, device=device)
         rotated = (self.nodes[:, None] + torch.arange(actions, device=device)) % actions
         self.ties = to_device(rule.ties, device)[:, rotated]
 
@@ -42,8 +43,8 @@ class TensorTrees:
         self.states[0], self.value[:, 0] = root.state, root.value
         self.prior[:, 0] = to_device(rule.root_prior, device)
 
-    def select(self, leaf: int, turn: int) -> tuple[Tensor, Tensor]:
-        """Attach node `leaf` to each tree. Returns its parent's state, and its action."""
+    def select(self, leaf: int, count: int, turn: int) -> tuple[Tensor, Tensor]:
+        """Attach `count` nodes to each tree, from `leaf` on. Returns `count * batch` questions."""
         visits, q = self._edges(leaf)
         if self.rule.gumbel:
             advantages = self._advantages(visits, q)
@@ -53,30 +54,37 @@ class TensorTrees:
             scores[:, 0] = at_root.masked_fill(visits[:, 0] != turn, -torch.inf)
         else:
             scores = self._puct_scores(visits, q)
-        best = (scores + self.ties[:, :leaf]).argmax(-1, keepdim=True)  # [batch, leaf, 1]
+        scores += self.ties[:, :leaf]
+        best = scores.argmax(-1)  # [batch, leaf]
 
-        chosen = self.child[:, :leaf].gather(2, best)[..., 0]
-        end = torch.where(chosen > 0, chosen, self.nodes[:leaf])
+        chosen = self.child[:, :leaf].gather(2, best[..., None])[..., 0]
+        end = torch.where(chosen > 0, chosen, self.nodes[:leaf])  # where a walk from here ends
         for _ in range(leaf.bit_length()):
             end = end.gather(1, end)
-        self.parent = end[:, 0]
-        action = best[self.rows, self.parent, 0]
-        self.child[self.rows, self.parent, action] = self.nodes[leaf]
-        return self.states[self.parent, self.rows], action
+        first = scores[:, 0].topk(count).indices  # [batch, count], as all that follows
+        below = self.child[:, 0].gather(1, first)
+        self.parent = end.gather(1, below) * (below > 0)
+        action = torch.where(below > 0, best.gather(1, self.parent), first)
+        self.child[self.rows, self.parent, action] = self.nodes[leaf : leaf + count]
+        return self.states[self.parent.T, self.rows.T].flatten(0, 1), action.T.flatten()
 
-    def expand(self, leaf: int, step: Step) -> None:
-        self.states[leaf], self.value[:, leaf] = step.state, step.value
-        self.prior[:, leaf] = step.logits.double().softmax(-1).clamp(min=MIN_PRIOR)
-        above, itself = (self.rows, self.parent), self.nodes == leaf
-        value, reward, discount, bonus = (part[:, None] for part in step[2:])
+    def expand(self, leaf: int, count: int, step: Step) -> None:
+        new = slice(leaf, leaf + count)
+        self.states[new] = step.state.unflatten(0, (count, -1))
+        logits, value, reward, discount, bonus = (
+            part.reshape(count, len(self.rows), -1).transpose(0, 1) for part in step[1:]
+        )
+        self.value[:, new] = value[..., 0]
+        self.prior[:, new] = logits.double().softmax(-1).clamp(min=MIN_PRIOR)
+        above, itself = (self.rows, self.parent), self.nodes == self.nodes[new, None]
         reach = self.path_discount[above] + itself  # what the leaf's own edge is discounted by
-        self.on_path[:, leaf] = self.on_path[above] + itself
-        self.path_reward[:, leaf] = self.path_reward[above] + reach * reward
-        self.path_discount[:, leaf] = reach * discount
+        self.on_path[:, new] = self.on_path[above] + itself
+        self.path_reward[:, new] = self.path_reward[above] + reach * reward
+        self.path_discount[:, new] = reach * discount
 
-        self.visits += self.on_path[:, leaf]
-        self.bonus += reach * bonus
-        self.returns += self.path_reward[:, leaf] + self.path_discount[:, leaf] * value
+        self.visits += self.on_path[:, new].sum(1)
+        self.bonus += (reach * bonus).sum(1)
+        self.returns += (self.path_reward[:, new] + self.path_discount[:, new] * value).sum(1)
 
     def root_totals(self) -> RootTotals:
         visits, q = self._edges(1)
