@@ -32,6 +32,7 @@ PARENT, ACTION, CHILD, SIBLING = range(4)
 # A node's numbers. All but VALUE belong to the edge that leads to it. RETURNS is summed over
 # visits, and BONUS is the bonus's part of it.
 VALUE, REWARD, DISCOUNT, VISITS, RETURNS, BONUS = range(6)
+_HALVES = {torch.bfloat16, torch.float16}  # numba has neither
 
 
 class CpuTrees:
@@ -41,11 +42,13 @@ class CpuTrees:
         self.links = np.zeros((batch, nodes, 4), np.int32)
         self.numbers = np.zeros((batch, nodes, 6))
         self.prior = np.empty((batch, nodes, actions))
-        self.numbers[:, 0, VALUE], self.prior[:, 0] = root.value.numpy(), rule.root_prior
+        self.numbers[:, 0, VALUE], self.prior[:, 0] = _as_array(root.value), rule.root_prior
 
+        self.scores = np.empty(actions), np.empty(actions)  # room for the walks to work in
         self.batch = batch  # node `n` of tree `b` has its state in row `n * batch + b`
-        self.states = root.state.new_empty((nodes * batch, *root.state.shape[1:]))
-        self.states[:batch] = root.state
+        self.dtype, state = root.state.dtype, _as_array(root.state)  # numpy indexes sooner
+        self.states = np.empty((nodes * batch, *state.shape[1:]), state.dtype)
+        self.states[:batch] = state
 
     def select(self, leaf: int, count: int, turn: int) -> tuple[Tensor, Tensor]:
         """Attach `count` nodes to each tree, from `leaf` on. Returns `count * batch` questions.
@@ -53,35 +56,42 @@ class CpuTrees:
         Each is a parent's state and an action. Under Gumbel, the root takes the best of the
         actions that have had `turn` visits.
         """
-        rule = self.rule
-        rows, actions = _walk_down(
-            self.links, self.numbers, self.prior, leaf, count, turn,
+        rule, rows = self.rule, np.empty(count * self.batch, np.int64)
+        actions = np.empty(count * self.batch, np.int64)
+        _walk_down(
+            self.links, self.numbers, self.prior, leaf, count, turn, rows, actions, *self.scores,
             rule.gumbel, rule.min_range, rule.root_logits, rule.ties,
         )  # fmt: skip
-        return self.states.index_select(0, torch.from_numpy(rows)), torch.from_numpy(actions)
+        state = torch.from_numpy(self.states.take(rows, 0))
+        return state.to(self.dtype) if self.dtype in _HALVES else state, torch.from_numpy(actions)
 
     def expand(self, leaf: int, count: int, step: Step) -> None:
-        self.states[leaf * self.batch : (leaf + count) * self.batch] = step.state
-        predictions = [part.float().numpy() for part in step[1:]]
+        state, *predictions = map(_as_array, step)
+        self.states[leaf * self.batch : (leaf + count) * self.batch] = state
         _walk_up(self.links, self.numbers, self.prior, leaf, count, *predictions)
 
     def root_totals(self) -> RootTotals:
-        return RootTotals(*_root_totals(self.links, self.numbers, self.prior, self.rule.min_range))
+        shape = self.rule.root_prior.shape
+        totals = RootTotals(np.zeros(shape, np.int32), np.zeros(shape), np.empty(shape))
+        _root_totals(self.links, self.numbers, self.prior, self.rule.min_range, *totals)
+        return totals
+
+
+def _as_array(tensor: Tensor) -> Array:
+    return (tensor.float() if tensor.dtype in _HALVES else tensor).numpy()
 
 
 def _compiled(function: F) -> F:
+    # Nothing compiled here allocates, so numba's reference counting (`_nrt`) is pure cost.
     # numpy's error model divides without checking: a NaN is reported by the learner.
+    options: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
     try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # there is nowhere to write the cache
-        return cast(F, numba.njit(error_model="numpy")(function))
+        return cast(F, numba.njit(**options)(function))
 
 
-def _inlined(function: F) -> F:
-    return cast(F, numba.njit(inline="always")(function))
-
-
-@_inlined
+@_compiled
 def _puct_scores(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
 ) -> None:
@@ -105,7 +115,7 @@ def _puct_scores(
         child = links[b, child, SIBLING]
 
 
-@_inlined
+@_compiled
 def _completed_q(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float
 ) -> tuple[float, float, float, float, float]:
@@ -129,7 +139,7 @@ def _completed_q(
     return scale, low, high, unseen_q, total
 
 
-@_inlined
+@_compiled
 def _gumbel_root_scores(
     links: Array, numbers: Array, prior: Array, b: int, min_range: float, logits: Array,
     turn: int, out: Array,
@@ -146,7 +156,7 @@ def _gumbel_root_scores(
         child = links[b, child, SIBLING]
 
 
-@_inlined
+@_compiled
 def _gumbel_scores(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
 ) -> None:
@@ -191,12 +201,11 @@ def _best(scores: Array, ties: Array, b: int, node: int) -> int:
 @_compiled
 def _walk_down(
     links: Array, numbers: Array, prior: Array, first: int, count: int, turn: int,
+    rows: Array, chosen: Array, at_root: Array, scores: Array,
     gumbel: bool, min_range: float, root_logits: Array, ties: Array,
-) -> tuple[Array, Array]:  # fmt: skip
+) -> None:  # fmt: skip
     """Follow the best scores to an edge that has no node, and put a leaf there (lines 4 to 9)."""
-    batch, _, actions = prior.shape
-    at_root, scores = np.empty(actions), np.empty(actions)
-    rows, chosen = np.empty(count * batch, np.int64), np.empty(count * batch, np.int64)
+    batch = len(prior)
     for b in range(batch):
         if gumbel:
             _gumbel_root_scores(links, numbers, prior, b, min_range, root_logits, turn, at_root)
@@ -218,7 +227,6 @@ def _walk_down(
             links[b, leaf, SIBLING], links[b, node, CHILD] = links[b, node, CHILD], leaf
             question = (leaf - first) * batch + b
             rows[question], chosen[question] = node * batch + b, action
-    return rows, chosen
 
 
 @_compiled
@@ -260,13 +268,13 @@ def _walk_up(
 
 @_compiled
 def _root_totals(
-    links: Array, numbers: Array, prior: Array, min_range: float
-) -> tuple[Array, Array, Array]:
-    shape = prior.shape[0], prior.shape[2]
-    visits, returns, advantages = np.zeros(shape, np.int32), np.zeros(shape), np.empty(shape)
+    links: Array, numbers: Array, prior: Array, min_range: float,
+    visits: Array, returns: Array, advantages: Array,
+) -> None:  # fmt: skip
     for b in range(len(prior)):
         scale, low, _, unseen_q, _ = _completed_q(links, numbers, prior, b, 0, min_range)
-        advantages[b] = scale * (unseen_q - low)
+        for a in range(prior.shape[2]):
+            advantages[b, a] = scale * (unseen_q - low)
         child = links[b, 0, CHILD]
         while child:
             a, total = links[b, child, ACTION], numbers[b, child, RETURNS]
@@ -276,4 +284,3 @@ def _root_totals(
             )
             advantages[b, a] = scale * (total / visits[b, a] - low)
             child = links[b, child, SIBLING]
-    return visits, returns, advantages

@@ -38,12 +38,14 @@ class Noise(NamedTuple):
     ties: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, batch: int, actions: int) -> "Noise":
-        return cls(
-            rng.gumbel(size=(batch, actions)),
-            rng.dirichlet(np.full(actions, _DIRICHLET_ALPHA), batch),
-            rng.random((batch, actions)),
-        )
+    def draw(
+        cls, rng: np.random.Generator, batch: int, actions: int, dirichlet: bool = True
+    ) -> "Noise":
+        """The Dirichlet part is slow to draw, and only PUCT uses it."""
+        gumbel, ties = rng.gumbel(size=(batch, actions)), rng.random((batch, actions))
+        if not dirichlet:
+            return cls(gumbel, np.zeros_like(ties), ties)
+        return cls(gumbel, rng.dirichlet(np.full(actions, _DIRICHLET_ALPHA), batch), ties)
 
 
 class Plan(NamedTuple):

@@ -52,13 +52,15 @@ class MCTS:
     ) -> Plan:
         """Search from every root. Without `explore`, noise only breaks ties."""
         batch, actions = root.logits.shape
-        if not isinstance(noise, Noise):
-            noise = Noise.draw(noise, batch, actions)
         gumbel = self.rule == "gumbel"
+        if not isinstance(noise, Noise):
+            noise = Noise.draw(noise, batch, actions, dirichlet=not gumbel)
+        elif any(np.shape(part) != (batch, actions) for part in noise):
+            raise InputError(f"Each part of the noise must have shape {(batch, actions)}.")
         ties = _TIE_NOISE * noise.ties
         sampling_noise = noise.gumbel if explore else ties
 
-        prior = np.maximum(_softmax(root.logits.double().numpy(force=True)), MIN_PRIOR)
+        prior = np.maximum(root.logits.softmax(-1, torch.float64).cpu().numpy(), MIN_PRIOR)
         if explore and not gumbel:
             prior += _DIRICHLET_SHARE * (noise.dirichlet - prior)
         logits = np.log(prior)
@@ -76,7 +78,7 @@ class MCTS:
         if gumbel:
             finalists = visits == visits.max(-1, keepdims=True)
             scores = np.where(finalists, noisy_logits + advantages, -np.inf)
-            policy = _softmax(logits + advantages)
+            policy = torch.from_numpy(logits + advantages).softmax(-1).numpy()
         else:  # line 17: the most visited action; when exploring, one drawn by its visits
             policy = visits / self.simulations
             scores = np.where(visits > 0, np.log(np.maximum(visits, 1)) + sampling_noise, -np.inf)
@@ -87,11 +89,6 @@ class MCTS:
 
 def _plant(root: Root, rule: Rule, simulations: int) -> CpuTrees | TensorTrees:
     return (CpuTrees if root.logits.is_cpu else TensorTrees)(root, rule, simulations)
-
-
-def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
 
 
 @functools.cache
