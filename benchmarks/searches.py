@@ -44,7 +44,7 @@ def speed() -> Iterator[Row]:
             # Ours may ask about several nodes of each tree at once.
             steps = {count * batch: _repeated(model, count) for count in (1, 2, 4, CONSIDERED)}
             search = MCTS(simulations, rule, CONSIDERED, together=True)
-            calls = 1 if batch > 8 else 5
+            calls = 2 if batch > 8 else 20
             question = dict(rule=rule, simulations=simulations, considered=CONSIDERED, calls=calls)
             peers = {"mctx": mctx, "LightZero": lightzero}
             yield from compare(
@@ -54,7 +54,6 @@ def speed() -> Iterator[Row]:
                 ),
                 {k: partial(ask, model=as_lists(model), **question) for k, ask in peers.items()},
                 rounds=5,
-                turns=1 if batch > 8 else 4,
             )
 
 
@@ -67,18 +66,24 @@ def _look_up(steps: dict[int, Step], state: torch.Tensor, action: torch.Tensor) 
     return steps[state.shape[0]]
 
 
-def search_table(model: dict[str, Array], search: MCTS, gumbel: Array) -> Plan:
-    """Search from the table's first states, with that Gumbel noise and no other."""
-    table = {name: torch.from_numpy(part) for name, part in model.items()}
+def beside_mctx(search: MCTS, device: torch.device) -> tuple[Plan, dict[str, Array]]:
+    """Our plan and mctx's recorded one, for the same table of states and the same noise."""
+    with np.load(MCTX_CHOICES) as file:
+        model, mctx = (
+            {key.removeprefix(prefix): file[key] for key in file if key.startswith(prefix)}
+            for prefix in ("model/", f"{search.rule}{search.simulations}/")
+        )
+    table = {name: torch.from_numpy(part).to(device) for name, part in model.items()}
 
     def step(state: torch.Tensor, action: torch.Tensor) -> Step:
         state = table["successor"][state, action].long()
-        predicted = (table[name][state] for name in ("logits", "value", "reward", "discount"))
-        return Step(state, *predicted, torch.zeros(len(state)))  # type: ignore[call-arg]
+        predicted = {name: part[state] for name, part in table.items() if name != "successor"}
+        return Step(state, **predicted, bonus=0 * predicted["value"])
 
-    state, none = torch.arange(len(gumbel)), np.zeros(gumbel.shape)
+    state, none = torch.arange(len(mctx["visits"]), device=device), np.zeros(mctx["visits"].shape)
     root = Root(state, table["logits"][state], table["value"][state])
-    return search(root, step, Noise(gumbel, none, none), explore=search.rule == "gumbel")
+    noise = Noise(none + mctx.get("gumbel", 0), none, none)
+    return search(root, step, noise, explore=search.rule == "gumbel"), mctx
 
 
 def record_mctx(roots: int = 100) -> None:

@@ -3,6 +3,7 @@
 from importlib.metadata import PackageNotFoundError, version
 
 from cdwm.agent import Agent
+from cdwm.audits import Audit, audit, film
 from cdwm.bonus import AgencyBonus, Bonus
 from cdwm.config import Config
 from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
@@ -26,6 +27,7 @@ __all__ = [
     "MCTS",
     "AgencyBonus",
     "Agent",
+    "Audit",
     "Bonus",
     "Config",
     "DualPathDynamics",
@@ -41,8 +43,10 @@ __all__ = [
     "Step",
     "Sweep",
     "Task",
+    "audit",
     "describe",
     "evaluate",
+    "film",
     "fit_dynamics",
     "load_run",
     "make_env",

@@ -7,6 +7,7 @@ from typing import Any
 from cdwm.errors import InputError
 
 DRIFT_COLOUR, EFFECT_COLOUR = "#0072B2", "#D55E00"  # of Okabe and Ito's colour-blind-safe set
+METHOD_COLOURS = "#000000", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#999999"  # its others
 
 
 def printable(text: str) -> str:

@@ -1,22 +1,23 @@
 """Scoring an agent: whole episodes, the environment's own rewards, no exploration."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from PIL import Image
 from tqdm.auto import tqdm
 
+from cdwm import gifs
 from cdwm.agent import Agent
 from cdwm.arrays import Array
+from cdwm.dynamics import DualPathDynamics
 from cdwm.envs import Env, EnvSource, check_task, make_env
 from cdwm.errors import InputError
 from cdwm.machine import tuned
-from cdwm.runs import Run, load_run
+from cdwm.runs import Run, agent_and_env
 
 _SIDE_BY_SIDE = 20  # episodes that share each batched search
-_MAX_GIF_FRAMES = 3_000
 _LONG_PLAY = 3_000  # steps, after which episodes may be going round in circles
 
 
@@ -38,27 +39,24 @@ def evaluate(
     seed: int | None = None,
     gif: str | Path | None = None,
     progress: bool = False,
+    without: str | None = None,
 ) -> Evaluation:
     """Play `episodes` whole episodes with a run, a run's folder, or an agent and its `env`.
 
     `episodes` and `seed` default to the run's own. `gif` is a file for the first episode.
+    `without` silences the path `f_env` or `f_agent`, as in Figure 3.
     """
-    if isinstance(run, str | Path):
-        run = load_run(run)
-    if isinstance(run, Run):
-        agent, env = run.agent, env or run.env
-    else:
-        agent = run
-    if env is None:
-        raise InputError("An agent does not know its environment. Pass `env` too.")
+    agent, env = agent_and_env(run, env)
+    if without is not None:
+        agent = _without(agent, without)
     episodes = agent.config.eval_episodes if episodes is None else episodes
     seed = agent.config.seed if seed is None else seed
     if episodes < 1:
         raise InputError(f"episodes must be at least 1, not {episodes}.")
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}.")
-    if gif is not None and (Path(gif).is_dir() or not Path(gif).parent.is_dir()):
-        raise InputError(f"Cannot save a GIF as {gif}: give a file in a folder that exists.")
+    if gif is not None:
+        gifs.check_place(gif)
 
     envs = [
         make_env(env, agent.config, render=gif is not None and index == 0)
@@ -66,7 +64,7 @@ def evaluate(
     ]
     try:
         check_task(envs[0], agent.task, agent.config)
-        film = None if gif is None else _Film(envs[0])
+        film = None if gif is None else gifs.Reel(envs[0])
         with tuned(agent.config.threads):
             evaluation = _play(agent, envs, episodes, seed, film, progress)
     finally:
@@ -77,8 +75,18 @@ def evaluate(
     return evaluation
 
 
+def _without(agent: Agent, path: str) -> Agent:
+    if path not in ("f_env", "f_agent"):
+        raise InputError(f"without must be f_env or f_agent, not {path!r}.")
+    if not isinstance(agent.model.dynamics, DualPathDynamics):
+        raise InputError(f"This agent's dynamics has no separate {path} to remove.")
+    agent = copy.deepcopy(agent)
+    setattr(agent.model.dynamics, "use_env" if path == "f_env" else "use_agent", False)
+    return agent
+
+
 def _play(
-    agent: Agent, envs: list[Env], episodes: int, seed: int, film: "_Film | None", progress: bool
+    agent: Agent, envs: list[Env], episodes: int, seed: int, film: gifs.Reel | None, progress: bool
 ) -> Evaluation:
     """Every episode that starts is played out: keeping the first to end would favour short ones."""
     rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
@@ -90,7 +98,7 @@ def _play(
     with tqdm(total=episodes, desc="evaluating", unit="episode", disable=not progress) as bar:
         while playing:
             if film is not None and 0 in playing:
-                film.shoot()
+                film.add()
             steps = min(lengths[episode] for episode in playing)
             actions = player.act(list(playing.values()), remember=steps >= _LONG_PLAY)
             if steps and steps % 1_000 == 0:
@@ -102,7 +110,7 @@ def _play(
                 lengths[episode] += 1
                 if terminated or truncated:
                     if film is not None and episode == 0:
-                        film.shoot()
+                        film.add()
                     del playing[episode]
                     bar.update()
                     if (following := episode + len(envs)) < episodes:
@@ -127,28 +135,3 @@ class _Player:
         actions = self.agent.act(np.stack(observations), rng=self.rng).tolist()
         self.chosen.update(zip(keys, actions, strict=False))
         return actions
-
-
-class _Film:
-    """Pictures of one environment, on their way to a GIF."""
-
-    def __init__(self, env: Env) -> None:
-        if env.render_mode != "rgb_array":
-            raise InputError("This environment draws no pictures, so it cannot make a GIF.")
-        self.env = env
-        self.frames: list[Image.Image] = []
-
-    def shoot(self) -> None:
-        if len(self.frames) < _MAX_GIF_FRAMES:
-            picture = Image.fromarray(np.asarray(self.env.render(), np.uint8))
-            self.frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
-
-    def save(self, path: Path) -> None:
-        first, *rest = self.frames
-        milliseconds = max(20, 1000 / self.env.metadata.get("render_fps", 15))
-        try:
-            first.save(
-                path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0
-            )
-        except OSError as error:
-            raise InputError(f"Cannot save a GIF as {path}: {error.strerror}.") from error

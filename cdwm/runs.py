@@ -13,6 +13,7 @@ from cdwm.bonus import Bonus
 from cdwm.checkpoint import FORMAT_VERSION, check_version
 from cdwm.config import Config
 from cdwm.dynamics import Dynamics
+from cdwm.envs import EnvSource
 from cdwm.errors import InputError
 from cdwm.folder import DESCRIPTION, RESULT, WEIGHTS, snapshot_name
 from cdwm.machine import find_device
@@ -104,6 +105,16 @@ def load_run(
     except RuntimeError as error:
         raise misfit(file) from error
     return Run(agent.to(place), description.env, read_result(path) if step is None else None, path)
+
+
+def agent_and_env(run: Run | Agent | str | Path, env: EnvSource | None) -> tuple[Agent, EnvSource]:
+    """From a run, a run's folder, or an agent and its `env`."""
+    run = load_run(run) if isinstance(run, str | Path) else run
+    if isinstance(run, Run):
+        return run.agent, env or run.env
+    if env is None:
+        raise InputError("An agent does not know its environment. Pass `env` too.")
+    return run, env
 
 
 def snapshots(path: Path) -> list[int]:

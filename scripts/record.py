@@ -1,6 +1,6 @@
 """Copy finished runs into `results/`, and rebuild its tables and its figure.
 
-python scripts/record.py runs/sweep [MORE FOLDERS]
+python scripts/record.py runs/atari runs/figure5 [MORE FOLDERS]
 """
 
 import shutil
@@ -11,31 +11,36 @@ import pandas as pd
 
 import cdwm
 from cdwm.envs.atari import ROMS
-from cdwm.folder import DESCRIPTION, EPISODES, METRICS, RESULT, WEIGHTS
+from cdwm.experiments.measure import STAGES, WITHOUT
+from cdwm.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, WEIGHTS
 from cdwm.runs import read_result
 from cdwm.sweeps.plan import folder_name
 
 RESULTS = Path(__file__).parent.parent / "results"
 COLUMNS = ["method", "game", "seed", "score", "steps", "cpu_seconds", "commit"]
+KEPT_APART = "figure5", "figure6", "exploration", "as_printed"  # sweeps with a figure of their own
 
 
 def copy(run: Path, target: Path, *names: str) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for name in DESCRIPTION, RESULT, *names:
-        shutil.copyfile(run / name, target / name)
+        if (run / name).exists():
+            shutil.copyfile(run / name, target / name)
 
 
-def record(run: Path) -> None:
+def record(run: Path, sweep: str) -> None:
     result = read_result(run)
     assert result is not None
     method, game, seed = result["method"], result["env"], result["seed"]
     place = Path(folder_name(method), folder_name(game), f"seed{seed}")
-    if game not in ROMS:
+    if sweep in KEPT_APART:
+        copy(run, RESULTS / sweep / place, METRICS, EPISODES, COVERAGE)
+    elif game not in ROMS:
         copy(run, RESULTS / "small_tasks" / place, METRICS)
-        return
-    copy(run, RESULTS / "atari100k" / place, METRICS, EPISODES)
-    if (method, seed) == ("CDWM", 0):  # always the first seed, never the best
-        copy(run, RESULTS / "agents" / game, WEIGHTS)
+    else:
+        copy(run, RESULTS / "atari100k" / place, METRICS, EPISODES, STAGES)
+        if (method, seed) == ("CDWM", 0):  # always the first seed, never the best
+            copy(run, RESULTS / "agents" / game, WEIGHTS, WITHOUT)
 
 
 def tabulate(name: str) -> None:
@@ -45,10 +50,10 @@ def tabulate(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for folder in sys.argv[1:]:
-        for file in Path(folder).rglob(RESULT):
-            record(file.parent)
+    for folder in map(Path, sys.argv[1:]):
+        for file in folder.rglob(RESULT):
+            record(file.parent, folder.name)
     tabulate("atari100k")
     tabulate("small_tasks")
-    curves = cdwm.report(RESULTS / "atari100k").figures()["curves"]
-    curves.savefig(RESULTS / "atari100k_curves.png", dpi=130)
+    curves = cdwm.report(RESULTS / "atari100k" / "CDWM").figures()["curves"]
+    curves.savefig(RESULTS / "atari100k_curves.png", dpi=110)

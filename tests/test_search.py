@@ -147,15 +147,8 @@ def test_a_step_of_the_wrong_size_is_refused(rng):
 @pytest.mark.parametrize(("rule", "simulations"), searches.SEARCHES)
 @pytest.mark.parametrize("together", [False, True])
 def test_search_chooses_as_mctx_did_with_the_same_model_and_noise(rule, simulations, together):
-    def stored(prefix):
-        with np.load(searches.MCTX_CHOICES) as file:
-            return {key.split("/")[1]: file[key] for key in file if key.startswith(prefix)}
-
-    mctx = stored(f"{rule}{simulations}/")
-    noise = mctx.get("gumbel", 0 * mctx["visits"]).astype(float)
-    plan = searches.search_table(
-        stored("model/"), MCTS(simulations, rule, 8, together=together), noise
-    )
+    search = MCTS(simulations, rule, together=together)
+    plan, mctx = searches.beside_mctx(search, torch.device("cpu"))
     np.testing.assert_array_equal(plan.visits, mctx["visits"])
     np.testing.assert_allclose(plan.policy, mctx["policy"], atol=1e-4)
     if rule == "gumbel":

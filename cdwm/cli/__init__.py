@@ -14,8 +14,10 @@ _COMMANDS = {
     "train": running.train,
     "resume": running.resume,
     "evaluate": running.evaluate,
+    "audit": analysis.audit,
     "sweep": running.sweep,
     "report": analysis.report,
+    "figure": analysis.figure,
     "identify": analysis.identify,
 }
 

@@ -1,4 +1,4 @@
-"""The commands that read tables: report and identify."""
+"""The commands that ask questions: audit, figure, report and identify."""
 
 import json
 import sys
@@ -6,12 +6,62 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cdwm
+from cdwm import experiments, gifs
 from cdwm.cli.parser import Parser
 from cdwm.config import ANCHORS
-from cdwm.display import printable
+from cdwm.display import plotting_style, printable
 from cdwm.errors import InputError
 from cdwm.identify.models import MODELS
 from cdwm.reports.formats import STYLES
+
+
+def audit(arguments: Sequence[str]) -> None:
+    parser = Parser("audit", "Compare a run's model with what each action really does.")
+    parser.add_argument("path", metavar="DIR", help="a run's folder")
+    parser.add_number("--states", "how many to branch (default: 256)")
+    parser.add_number("--horizon", "steps to follow each action for (default: 5)")
+    parser.add_number("--seed", "default: 0")
+    parser.add_number("--noop", "the action to compare with (default: the environment's no-op)")
+    parser.add_number("--step", "audit the weights that --snapshot-every kept then")
+    parser.add_argument("--monolithic", metavar="DIR", help="such a run, as a further control")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a .png, .svg or .pdf")
+    parser.add_argument("--gif", metavar="FILE", help="save some play, with the bonus beside it")
+    parser.add_json("print one JSON object")
+    options = parser.parse(arguments)
+    as_json, plot, gif = options.pop("json"), options.pop("plot", None), options.pop("gif", None)
+    _check_plot(plot)
+    if gif:
+        gifs.check_place(gif)
+    run = cdwm.load_run(options.pop("path"), step=options.pop("step", None))
+    found = cdwm.audit(run, progress=True, **options)
+    print(json.dumps(found.to_dict()) if as_json else found)
+    if plot:
+        found.plot().savefig(plot, dpi=130)
+    if gif:
+        cdwm.film(run, gif, seed=options.get("seed", 0))
+
+
+def figure(arguments: Sequence[str]) -> None:
+    parser = Parser("figure", "Draw one of the paper's experiments from its sweep's runs.")
+    names = [name for name in experiments.__all__ if name != "differences"]
+    parser.add_argument("name", choices=names)
+    parser.add_argument("path", metavar="DIR", help="a folder that holds the runs")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.png")
+    options = parser.parse(arguments)
+    out = options.get("out", Path(f"{options['name']}.png"))
+    _check_plot(out)
+    getattr(experiments, options["name"])(options["path"]).savefig(out, dpi=110)
+    print(f"Saved {out}.")
+
+
+def _check_plot(plot: Path | None) -> None:
+    """Before the work, not after it."""
+    if plot is None:
+        return
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
+        raise InputError(f"Cannot save {plot}: give a .png, .svg or .pdf in a folder that exists.")
+    with plotting_style():
+        pass
 
 
 def report(arguments: Sequence[str]) -> None:
@@ -51,8 +101,7 @@ def identify(arguments: Sequence[str]) -> None:
     parser.add_json("print one JSON object")
     options = parser.parse(arguments)
     as_json, plot = options.pop("json"), options.pop("plot", None)
-    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise InputError(f"Cannot save {plot}: give a .png, .svg or .pdf in a folder that exists.")
+    _check_plot(plot)
     fit = cdwm.fit_dynamics(**options)
     print(json.dumps(fit.to_dict()) if as_json else fit)
     if plot:

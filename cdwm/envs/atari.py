@@ -99,5 +99,10 @@ class Atari(gym.Env[Array, int]):
         terminated = self.ale.game_over(with_truncation=False)
         return screen, reward, terminated, self._steps >= self.max_steps, info
 
+    def take_state(self, other: "Atari") -> None:
+        """Go on from where `other` is now. The screen is stale until the next step."""
+        self.ale.restoreState(other.ale.cloneState(include_rng=True))
+        self._steps = other._steps
+
     def render(self) -> Any:
         return self.ale.getScreenRGB()

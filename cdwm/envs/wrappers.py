@@ -50,13 +50,13 @@ class StackedImages(gym.Wrapper[Array, Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         image, info = self.env.reset(seed=seed, options=options)
-        self._recent = [self._shrink(image)] * self.frames
-        return np.concatenate(self._recent, axis=-1), info
+        self.recent = [self._shrink(image)] * self.frames
+        return np.concatenate(self.recent, axis=-1), info
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         image, reward, terminated, truncated, info = self.env.step(action)
-        self._recent = [*self._recent[1:], self._shrink(image)]
-        return np.concatenate(self._recent, axis=-1), reward, terminated, truncated, info
+        self.recent = [*self.recent[1:], self._shrink(image)]
+        return np.concatenate(self.recent, axis=-1), reward, terminated, truncated, info
 
 
 class Vectors(gym.ObservationWrapper[Array, Any, Any]):

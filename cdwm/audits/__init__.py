@@ -1,0 +1,6 @@
+"""A trained model beside the truth: the real environment, branched on every action."""
+
+from cdwm.audits.film import film
+from cdwm.audits.result import Audit, audit
+
+__all__ = ["Audit", "audit", "film"]

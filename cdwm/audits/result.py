@@ -1,0 +1,159 @@
+"""`audit`: a run and its controls, scored on the same branches."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cdwm import machine
+from cdwm.agent import Agent
+from cdwm.arrays import Array
+from cdwm.audits import display
+from cdwm.audits.controls import calibrated_bonus, refitted
+from cdwm.audits.evidence import Evidence, gather
+from cdwm.audits.scores import Beliefs, ask, score, shuffled
+from cdwm.dynamics import DualPathDynamics, MonolithicDynamics
+from cdwm.envs import EnvSource, standard_name
+from cdwm.errors import InputError
+from cdwm.runs import Run, agent_and_env, load_run
+
+_MAX_STATES, _MAX_HORIZON = 20_000, 50
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """What `audit` found. Print it, or leave it at the end of a notebook's cell."""
+
+    models: dict[str, dict[str, Any]]  # the table: `agent`, then the controls
+    noop: int
+    _evidence: Evidence
+    _beliefs: Beliefs
+
+    @property
+    def effect_r2(self) -> float | None:
+        """How much of the true latent effects `f_agent` explains. None if there were none."""
+        return self.models["agent"]["effect_r2"]
+
+    @property
+    def agency_auroc(self) -> float | None:
+        """How well the bonus tells actions that changed the next observation from the rest."""
+        return self.models["agent"]["agency_auroc"]
+
+    @property
+    def actions(self) -> list[str]:
+        return self._evidence.names
+
+    @property
+    def bonus(self) -> Array:
+        """Eq. 4 for each state and action, `[states, actions]`."""
+        return self._beliefs.bonus.numpy()
+
+    @property
+    def changed(self) -> Array:
+        """Whether the action had made a visible difference, `[states, actions, steps]`."""
+        return self._evidence.changed
+
+    def paths(self) -> dict[str, Array]:
+        """`f_env` `[states, latent]`, `f_agent` `[states, actions, latent]`, and the true ones."""
+        state, future, _ = self._evidence.truths[0]
+        return {
+            "f_env": self._beliefs.drift.numpy(),
+            "f_agent": self._beliefs.effect[:, :, 0].numpy(),
+            "true_drift": (future[:, self.noop, 0] - state).numpy(),
+            "true_effect": (future[:, :, 0] - future[:, self.noop, None, 0]).numpy(),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `cdwm audit --json` prints."""
+        valid, changed = (np.delete(x, self.noop, 1) for x in (self._evidence.valid, self.changed))
+        counts = zip(
+            (changed & valid).sum((0, 1)).tolist(), valid.sum((0, 1)).tolist(), strict=True
+        )
+        return {
+            "states": len(changed),
+            **self.models["agent"],
+            "changed_share": [part / whole if whole else None for part, whole in counts],
+            "controls": {name: row for name, row in self.models.items() if name != "agent"},
+        }
+
+    def plot(self, examples: int = 3) -> Any:
+        """A figure: frames, the pixels that an action truly changed, and each action's bonus."""
+        return display.plot(self, examples)
+
+    def __repr__(self) -> str:
+        return display.as_text(self.to_dict())
+
+
+def audit(
+    run: Run | Agent | str | Path,
+    env: EnvSource | None = None,
+    *,
+    states: int = 256,
+    horizon: int = 5,
+    seed: int = 0,
+    noop: int | None = None,
+    monolithic: Run | str | Path | None = None,
+    controls: bool = True,
+    progress: bool = False,
+) -> Audit:
+    """Branch the real environment on every action in `states` fresh states, and score the model.
+
+    Each branch is the action and then no-ops, `horizon` steps in all. `noop` names the action to
+    compare with where the environment has none. `monolithic` is a run trained with that
+    dynamics, as a further control.
+    """
+    agent, env = agent_and_env(run, env)
+    if not 1 <= states <= _MAX_STATES:
+        raise InputError(f"states must be between 1 and {_MAX_STATES}, not {states}.")
+    if not 1 <= horizon <= _MAX_HORIZON:
+        raise InputError(f"horizon must be between 1 and {_MAX_HORIZON}, not {horizon}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"seed must be between 0 and {2**32 - 1}, not {seed}.")
+    noop = agent.task.noop if noop is None else noop
+    if noop is None or noop not in range(agent.task.num_actions):
+        raise InputError(
+            "An audit compares each action with one that does nothing. Give noop, one of the "
+            f"actions 0 to {agent.task.num_actions - 1}, to say which."
+        )
+    agents = {"agent": copy.deepcopy(agent).cpu()}
+    if controls:
+        agents["untrained"] = Agent(agent.task, agent.config)
+    if monolithic is not None:
+        agents["monolithic"] = _monolithic_agent(monolithic, agent, env)
+
+    with machine.tuned(agent.config.threads), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        evidence = gather(list(agents.values()), env, noop, states, horizon, seed, progress)
+        truths = dict(zip(agents, evidence.truths, strict=True))
+        dynamics = {name: each.model.dynamics for name, each in agents.items()}
+        if controls:
+            for name, kind in ("monolithic", MonolithicDynamics), ("two paths", DualPathDynamics):
+                dynamics[f"refitted {name}"] = refitted(kind, agent, truths["agent"], noop)
+        rebase, beliefs = noop != agent.task.noop, {}
+        for name, model in dynamics.items():
+            truth = truths.setdefault(name, truths["agent"])
+            bonus = agents[name].bonus if name in ("agent", "monolithic") else None
+            if bonus is None:
+                bonus = calibrated_bonus(model, truth, agent.config.bonus_hash_bits)
+            beliefs[name] = ask(model, bonus, truth, noop, rebase)
+        if controls:
+            beliefs["shuffled actions"] = shuffled(
+                beliefs["agent"], noop, np.random.default_rng(seed)
+            )
+        models = {
+            name: score(found, truths.get(name, truths["agent"]), evidence, noop)
+            for name, found in beliefs.items()
+        }
+    return Audit(models, noop, evidence, beliefs["agent"])
+
+
+def _monolithic_agent(run: Run | str | Path, agent: Agent, env: EnvSource) -> Agent:
+    run = run if isinstance(run, Run) else load_run(run)
+    if not isinstance(run.agent.model.dynamics, MonolithicDynamics):
+        raise InputError("The run given as monolithic was not trained with dynamics monolithic.")
+    if run.agent.task != agent.task or (isinstance(env, str) and run.env != standard_name(env)):
+        raise InputError(f"The monolithic run saw {run.env} as {run.agent.task}, unlike this one.")
+    return copy.deepcopy(run.agent).cpu()

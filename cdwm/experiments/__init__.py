@@ -1,0 +1,19 @@
+"""The paper's tables and figures, each from the runs of one sweep file in `experiments/`.
+
+Each function takes a folder that holds runs, at any depth.
+"""
+
+from cdwm.experiments.figures import (
+    as_printed,
+    exploration,
+    figure3,
+    figure4,
+    figure5,
+    figure6,
+    table1,
+)
+from cdwm.experiments.tables import differences
+
+__all__ = [
+    "as_printed", "differences", "exploration", "figure3", "figure4", "figure5", "figure6", "table1",
+]  # fmt: skip

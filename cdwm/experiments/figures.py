@@ -1,0 +1,181 @@
+"""One function for each experiment. Each returns a matplotlib figure."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdwm.display import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure, plotting_style
+from cdwm.errors import InputError
+from cdwm.experiments import measure
+from cdwm.experiments.tables import RUN, find_runs, labels, need, outcomes, stacked
+from cdwm.folder import COVERAGE, EPISODES, METRICS
+from cdwm.reports.references import published_scores, random_and_human
+from cdwm.runs import read_result, snapshots
+
+_INTERVAL: dict[str, Any] = {"errorbar": ("ci", 95), "seed": 0}
+_LABELS = {
+    "bonus": "bonus of the actions taken",
+    "world_states": "distinct states of the world",
+    "latent_states": "distinct latent hashes",
+    "score": "score in training",
+}
+
+
+def table1(folder: str | Path) -> Any:
+    """Every run's score, beside three of Table 1's published columns."""
+    runs, scale = outcomes(folder), random_and_human()
+    runs = runs[runs.game.isin(scale)]
+    games = sorted(set(runs.game))
+    if not games:
+        raise InputError(f"{folder} has no finished run of an Atari100k game.")
+    published = [
+        {"game": score.game, "method": score.method, "score": score.value}
+        for name in ("spr", "dreamerv3", "cdwm")
+        for score in published_scores(name)
+        if score.game in games
+    ]
+    table = need("pandas").concat([runs, need("pandas").DataFrame(published)])
+    columns = min(len(games), 3)
+    with plotting_style() as seaborn:
+        rows = -(-len(games) // columns)
+        figure, grid = new_figure(rows, columns, (10, 0.4 + 2 * rows), sharey=True)
+        order = list(dict.fromkeys(table.method))
+        for axes, game in zip(grid.flat, games, strict=False):
+            own = table[table.game == game]
+            colours = {m: "0.45" if "published" in m else METHOD_COLOURS[2] for m in order}
+            seaborn.stripplot(
+                own, x="score", y="method", hue="method", order=order, palette=colours,
+                jitter=False, size=7, legend=False, ax=axes,
+            )  # fmt: skip
+            for score, line in zip(scale[game], (":", "--"), strict=True):
+                axes.axvline(score, color="black", linestyle=line, linewidth=0.8)
+            axes.set(title=game, ylabel="")
+        for axes in grid.flat[len(games) :]:
+            axes.remove()
+        figure.suptitle(
+            "One dot per seed. Dotted: random play. Dashed: a human.", fontsize="medium"
+        )
+    return figure
+
+
+def figure3(folder: str | Path) -> Any:
+    """Trained agents' scores with each path silenced."""
+    rows = []
+    for path, run in find_runs(folder).items():
+        if run.config.dynamics == "dual" and (result := read_result(path)):
+            without = {f"no\n{k}": v for k, v in measure.without_each_path(path).items()}
+            for model, scores in ({"full": result["scores"]} | without).items():
+                rows += [labels(run) | {"model": model, "score": score} for score in scores]
+    if not rows:
+        raise InputError(f"{folder} has no finished run with two paths.")
+    games = need("pandas").DataFrame(rows).groupby("game")
+    # A bar takes the colour of the path that is left.
+    colours = {"full": "0.5", "no\nf_env": EFFECT_COLOUR, "no\nf_agent": DRIFT_COLOUR}
+    with plotting_style() as seaborn:
+        columns = min(len(games), 6)
+        lines = -(-len(games) // columns)
+        figure, grid = new_figure(lines, columns, (max(5, 2.3 * columns), 3.1 * lines))
+        for axes, (game, table) in zip(grid.flat, games, strict=False):
+            seaborn.barplot(
+                table, x="model", y="score", hue="model", palette=colours, ax=axes, **_INTERVAL
+            )
+            axes.set(title=game, xlabel="")
+        for axes in grid.flat[len(games) :]:
+            axes.remove()
+        figure.suptitle("Mean score, with a 95% interval over games played", fontsize="medium")
+    return figure
+
+
+def figure4(folder: str | Path) -> Any:
+    """The paper's t-SNE of both paths as training goes on, over the audit's figures at each stage."""
+    paths = [p for p in find_runs(folder) if snapshots(p) or (p / measure.STAGES).exists()]
+    if not paths:
+        raise InputError(f"No run in {folder} has snapshots. Train with snapshot_every.")
+    runs = [measure.stages(path) for path in paths]
+    with plotting_style():
+        figure, _ = new_figure(1, 1, (10, 5.6))
+        figure.clear()
+        above, below = figure.subfigures(2)
+        for axes, stage in zip(above.subplots(1, len(runs[0])), runs[0], strict=True):
+            for name, colour in ("f_env", DRIFT_COLOUR), ("f_agent", EFFECT_COLOUR):
+                axes.scatter(*np.transpose(stage["tsne"][name]), 5, colour, label=name)
+            title = f"{stage['step']:,} steps" if stage["step"] else "untrained"
+            axes.set(title=title, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+        axes.legend(markerscale=2.5, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        panels = zip(below.subplots(1, 2), ("effect_r2", "agency_auroc"), (0, 0.5), strict=True)
+        for axes, name, chance in panels:
+            for run in runs:
+                # An untrained model's R2 is far below zero, and would flatten the rest.
+                shown = [s for s in run[name == "effect_r2" :] if s["audit"]["intervals"][name]]
+                steps, intervals = (
+                    [s["step"] for s in shown],
+                    [s["audit"]["intervals"][name] for s in shown],
+                )
+                axes.plot(steps, [s["audit"][name] for s in shown], "o-", color=EFFECT_COLOUR)
+                axes.vlines(steps, *np.reshape(intervals, (-1, 2)).T, EFFECT_COLOUR)
+            axes.axhline(chance, color="black", linestyle=":", linewidth=0.8)
+            axes.set(xlabel="agent steps", ylabel=f"{name}, 95% interval")
+    return figure
+
+
+def figure5(folder: str | Path) -> Any:
+    """The bonus, and coverage counted in the world and in the model's latents."""
+    return _curves(folder, "bonus", "world_states", "latent_states")
+
+
+def figure6(folder: str | Path) -> Any:
+    """The bonus, coverage and return of agents that were trained without some part."""
+    return _curves(folder, "bonus", "world_states", "score")
+
+
+def exploration(folder: str | Path) -> Any:
+    """Coverage and return under each kind of bonus."""
+    return _curves(folder, "world_states", "score")
+
+
+def as_printed(folder: str | Path) -> Any:
+    """Whether the latent collapses: its rank and variance as learning goes on."""
+    table = stacked(folder, METRICS).dropna(subset="latent_rank")
+    with plotting_style() as seaborn:
+        figure, (panels,) = new_figure(1, 2, (9, 3.2))
+        for axes, name in zip(panels, ("latent_rank", "latent_variance"), strict=True):
+            seaborn.lineplot(
+                table, x="updates", y=name, hue="method", palette=_palette(table), ax=axes,
+                marker="o", legend=axes is panels[0], **_INTERVAL,
+            )  # fmt: skip
+        panels[1].set_yscale("log")
+    return figure
+
+
+def _palette(table: Any) -> dict[str, str]:
+    methods = sorted(set(table.method), key=lambda name: (name != "CDWM", name))
+    return {m: METHOD_COLOURS[i % len(METHOD_COLOURS)] for i, m in enumerate(methods)}
+
+
+def _curves(folder: str | Path, *names: str) -> Any:
+    """A row of panels for each game, with a line for each method."""
+    coverage = stacked(folder, COVERAGE)
+    tables = dict.fromkeys(names, coverage)
+    if "score" in names:  # episodes end at odd steps, so they are averaged over tenths of a run
+        episodes = stacked(folder, EPISODES)
+        episodes["step"] = np.ceil(10 * episodes.step / episodes.steps) * episodes.steps / 10
+        tables["score"] = episodes.groupby([*RUN, "step"], as_index=False).score.mean()
+    games, palette = sorted(set(coverage.game)), _palette(coverage)
+    with plotting_style() as seaborn:
+        from matplotlib.lines import Line2D
+
+        figure, grid = new_figure(len(games), len(names), (10, 0.8 + 2.8 * len(games)))
+        for game, panels in zip(games, grid, strict=True):
+            for axes, (name, table) in zip(panels, tables.items(), strict=True):
+                seaborn.lineplot(
+                    table[table.game == game], x="step", y=name, hue="method", palette=palette,
+                    legend=False, n_boot=300, ax=axes, **_INTERVAL,
+                )  # fmt: skip
+                axes.set(title=game, xlabel="agent steps", ylabel=_LABELS[name])
+        figure.legend(
+            [Line2D([], [], color=colour) for colour in palette.values()], palette,
+            title=f"mean of {coverage.seed.nunique()} seed(s), with a 95% bootstrap interval",
+            loc="outside lower center", ncols=len(palette), frameon=False,
+        )  # fmt: skip
+    return figure

@@ -1,0 +1,76 @@
+"""What Figures 3 and 4 need beyond training. Each is measured once, and kept in the run's folder."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdwm.agent import Agent
+from cdwm.audits import audit
+from cdwm.errors import InputError
+from cdwm.evaluation import evaluate
+from cdwm.experiments.tables import need
+from cdwm.folder import Folder
+from cdwm.runs import load_run, read_result, snapshots
+
+WITHOUT, STAGES = "without.json", "stages.json"
+_EPISODES = 10
+
+
+def _kept(path: Path, name: str, measure: Callable[[], Any]) -> Any:
+    """A kept measurement counts only for the weights that it was made with."""
+    if (result := read_result(path)) is None:
+        raise InputError(f"{path} has not finished.")
+    stamp = {key: result.get(key) for key in ("format_version", "weights_sha256")}
+    try:
+        kept = json.loads((path / name).read_bytes())
+        if stamp.items() <= kept.items():
+            return kept["found"]
+    except (OSError, ValueError, AttributeError, KeyError):
+        pass
+    found = measure()
+    Folder(path).write(name, json.dumps(stamp | {"found": found}).encode() + b"\n")
+    return found
+
+
+def without_each_path(path: Path) -> dict[str, list[float]]:
+    """Scores of the final weights with `f_env` silenced, and with `f_agent` silenced."""
+
+    def measure() -> dict[str, list[float]]:
+        run = load_run(path, device="auto")
+        return {
+            name: evaluate(run, episodes=_EPISODES, without=name).scores
+            for name in ("f_env", "f_agent")
+        }
+
+    return _kept(path, WITHOUT, measure)
+
+
+def stages(path: Path) -> list[dict[str, Any]]:
+    """Audits before training and at the first, middle and last snapshots, each with a t-SNE."""
+
+    def measure() -> list[dict[str, Any]]:
+        kept, run = snapshots(path), load_run(path)
+        if not kept:
+            raise InputError(f"{path} has no snapshots. Train with snapshot_every.")
+        found = []
+        for step in sorted({0, kept[0], kept[(len(kept) - 1) // 2], kept[-1]}):
+            agent = load_run(path, step=step).agent if step else Agent(run.agent.task, run.config)
+            result = audit(agent, run.env, controls=False)
+            paths, rng = result.paths(), np.random.default_rng(0)
+            acting = np.delete(paths["f_agent"], result.noop, 1)  # the no-op's is always zero
+            effects = acting[
+                np.arange(len(acting)), rng.integers(acting.shape[1], size=len(acting))
+            ]
+            tsne = need("sklearn.manifold").TSNE(random_state=0)
+            places = tsne.fit_transform(np.concatenate([paths["f_env"], effects]).astype(float))
+            points = dict(
+                zip(("f_env", "f_agent"), np.split(places.astype(float).round(1), 2), strict=True)
+            )
+            points = {name: part.tolist() for name, part in points.items()}
+            found.append({"step": step, "audit": result.to_dict(), "tsne": points})
+        return found
+
+    return _kept(path, STAGES, measure)
