@@ -48,7 +48,7 @@ class TableWorld:
 @pytest.mark.parametrize("rule", RULES)
 def test_search_finds_the_action_that_brute_force_does(rule, rng):
     greedy_was_wrong = 0
-    for _ in range(20):
+    for _ in range(60):
         world = TableWorld(rng, actions=3, depth=2)
         q = world.brute_force_q()
         if np.diff(np.sort(q))[-1] < 0.1:

@@ -53,7 +53,7 @@ def plot(audit: "Audit", count: int) -> Any:
         for (index, pictures), (frame, pixels, bars) in zip(examples, grid, strict=True):
             differs = (pictures != pictures[audit.noop]).any(-1)
             action = int(differs.sum((1, 2)).argmax())
-            marked = 0.7 + 0.3 * pictures[audit.noop] / 255
+            marked = 0.6 + 0.4 * pictures[audit.noop].mean(-1, keepdims=True).repeat(3, -1) / 255
             marked[differs[action]] = to_rgb(EFFECT_COLOUR)
             titles = "after the no-op", f"changed by {audit.actions[action]}"
             for axes, picture, title in zip(

@@ -57,13 +57,17 @@ class Audit:
         return self._evidence.changed
 
     def paths(self) -> dict[str, Array]:
-        """`f_env` `[states, latent]`, `f_agent` `[states, actions, latent]`, and the true ones."""
+        """`f_env` and `true_drift` `[states, latent]`; `f_agent` `[states, actions, latent]`.
+
+        `true_effect` is `[states, actions, steps, latent]`, and holds nothing of use once a
+        branch's episode has ended.
+        """
         state, future, _ = self._evidence.truths[0]
         return {
             "f_env": self._beliefs.drift.numpy(),
             "f_agent": self._beliefs.effect[:, :, 0].numpy(),
             "true_drift": (future[:, self.noop, 0] - state).numpy(),
-            "true_effect": (future[:, :, 0] - future[:, self.noop, None, 0]).numpy(),
+            "true_effect": (future - future[:, self.noop, None]).numpy(),
         }
 
     def to_dict(self) -> dict[str, Any]:
