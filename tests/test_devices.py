@@ -24,10 +24,9 @@ ELSEWHERE = torch.device("meta")
 
 
 @pytest.fixture
-def fake():
-    """Mixing devices raises here, as on a GPU. So does reading a value, which would wait."""
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        yield
+def autocast_knows_the_other_device(monkeypatch):
+    enabled = torch.is_autocast_enabled
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda *d: d != ("meta",) and enabled(*d))
 
 
 def agent_elsewhere(preset, **settings):
@@ -35,17 +34,19 @@ def agent_elsewhere(preset, **settings):
     return agent.to(ELSEWHERE)
 
 
-def test_fake_tensors_notice_both_faults(fake):
-    there = torch.ones(2, device=ELSEWHERE)
-    with pytest.raises(RuntimeError, match="device"):
-        there + torch.ones(2)
-    with pytest.raises(RuntimeError):
-        bool(there.sum() > 0)
+def test_fake_tensors_notice_mixed_devices_and_any_wait_for_a_value():
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        there = torch.ones(2, device=ELSEWHERE)
+        with pytest.raises(RuntimeError, match="device"):
+            there + torch.ones(2)
+        with pytest.raises(RuntimeError):
+            bool(there.sum() > 0)
 
 
 @pytest.mark.parametrize(
     ("preset", "bonus"), [("gpu", "agency"), ("gpu", "curiosity"), ("paper", "constant")]
 )
+@pytest.mark.usefixtures("autocast_knows_the_other_device")
 def test_simulations_stay_on_the_device_and_never_wait_for_it(preset, bonus):
     agent, numbers = agent_elsewhere(preset, bonus=bonus), np.ones((3, 6))
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
@@ -58,6 +59,7 @@ def test_simulations_stay_on_the_device_and_never_wait_for_it(preset, bonus):
 
 
 @pytest.mark.parametrize("preset", ["gpu", "paper"])
+@pytest.mark.usefixtures("autocast_knows_the_other_device")
 def test_the_loss_and_its_gradient_stay_on_the_device(preset):
     learner = Learner(agent_elsewhere(preset))
     with FakeTensorMode(allow_non_fake_inputs=True), ELSEWHERE:
@@ -125,7 +127,7 @@ def test_the_loss_traces_as_one_graph_which_cuda_graphs_need(monkeypatch, rng):
     monkeypatch.setattr(
         torch, "compile", lambda f, **_: compile(f, backend="eager", fullgraph=True)
     )
-    options = dict(preset="tiny", steps=416, noop=0, eval_episodes=1, progress=False)
+    options = dict(preset="tiny", steps=416, value_limit=1e4, eval_episodes=1, progress=False)
     plain, traced = (
         cdwm.train(lambda: PictureCounter(9), compile=flag, **options) for flag in (False, True)
     )

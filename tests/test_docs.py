@@ -1,12 +1,21 @@
 import re
+import shlex
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
 from cdwm import Config
+from cdwm.cli import COMMANDS
+from cdwm.cli.parser import Parser
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def samples(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())
 
 
 def test_every_departure_from_the_paper_is_listed_with_its_values():
@@ -27,9 +36,37 @@ def test_links_resolve(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["training.md", "identify.md", "toy-worlds.md", "reports.md"])
-def test_python_samples_run(name, tmp_path, monkeypatch):
+def test_the_map_of_equations_names_code_that_exists():
+    links = re.findall(
+        r"\[`([\w.]+)`\]\(\.\./([\w/]+)\.py\)", (ROOT / "docs/equations.md").read_text()
+    )
+    assert len(links) > 20
+    for name, module in links:
+        assert attrgetter(name)(import_module(module.replace("/", ".")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_sample_commands_use_flags_and_files_that_exist(page, monkeypatch):
+    class Parsed(Exception):
+        pass
+
+    def parse_only(parser, arguments, parse=Parser.parse):
+        parse(parser, arguments)
+        raise Parsed
+
+    monkeypatch.setattr(Parser, "parse", parse_only)
+    for line in re.findall(r"(?m)^(?:scripts/)?cdwm (\w+ .*)", "\n".join(samples(page, "sh"))):
+        command, *arguments = shlex.split(line, comments=True)
+        with pytest.raises(Parsed):
+            COMMANDS[command](arguments)
+        ours = [
+            word for word in arguments if word.startswith(("results/", "experiments/", "cdwm/"))
+        ]
+        assert all((ROOT / word).exists() for word in ours)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if samples(p, "python")], ids=lambda p: p.name)
+def test_python_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    samples = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / name).read_text())
-    assert samples
-    exec("\n".join(samples), {})
+    (tmp_path / "results").symlink_to(ROOT / "results")
+    exec("\n".join(samples(page, "python")), {})

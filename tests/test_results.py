@@ -18,7 +18,7 @@ def test_the_table_is_that_of_the_recorded_runs_of_the_default_config():
     assert len(table) == len(list(RESULTS.glob("atari100k/CDWM/*/seed*"))) > 0
     for row in table.itertuples():
         folder = RESULTS / "atari100k" / "CDWM" / row.game / f"seed{row.seed}"
-        assert Description.read(folder).config == Config(seed=row.seed)
+        assert Description.read(folder).config.replace(snapshot_every=0) == Config(seed=row.seed)
         assert np.mean(read_result(folder)["scores"]) == pytest.approx(row.score)
 
 

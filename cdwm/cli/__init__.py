@@ -10,7 +10,7 @@ from cdwm.cli.exits import exit_code
 from cdwm.cli.parser import Parser
 from cdwm.errors import InputError, did_you_mean
 
-_COMMANDS = {
+COMMANDS = {
     "train": running.train,
     "resume": running.resume,
     "evaluate": running.evaluate,
@@ -28,15 +28,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
-    if arguments and arguments[0] in _COMMANDS:
+    if arguments and arguments[0] in COMMANDS:
         if os.getcwd() not in sys.path:
             sys.path.append(os.getcwd())  # for module:Id, as under `python -m cdwm`
-        return _COMMANDS[arguments[0]](arguments[1:])
+        return COMMANDS[arguments[0]](arguments[1:])
     parser = Parser("", "Causally Disentangled World Models.")
-    parser.add_argument("command", help=f"{', '.join(_COMMANDS)}; each has its own --help")
+    parser.add_argument("command", help=f"{', '.join(COMMANDS)}; each has its own --help")
     parser.add_argument("--version", action="version", version=f"cdwm {__version__}")
     command = parser.parse(arguments[:1])["command"]
     raise InputError(
-        f"Unknown command {command!r}.{did_you_mean(command, _COMMANDS)} "
-        f"The commands are {', '.join(_COMMANDS)}."
+        f"Unknown command {command!r}.{did_you_mean(command, COMMANDS)} "
+        f"The commands are {', '.join(COMMANDS)}."
     )

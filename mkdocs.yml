@@ -1,0 +1,70 @@
+site_name: cdwm
+site_description: Causally Disentangled World Models, from the proof to Atari on a laptop
+use_directory_urls: false # so that the built pages also open straight from the disk
+hooks: [scripts/site_pages/hooks.py]
+watch: [README.md, CONTRIBUTING.md, cdwm, notebooks]
+extra_css: [assets/site.css]
+
+theme:
+  name: material
+  font: false # web fonts would need the network
+  palette: { primary: blue grey }
+  features: [navigation.sections, navigation.footer, content.code.copy]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - attr_list
+  - md_in_html
+  - tables
+  - toc: { permalink: true }
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+not_in_nav: |
+  /cdwm/
+  /experiments/
+  /results/
+  /benchmarks/
+  /toy_envs/
+
+nav:
+  - Getting started: index.md
+  - The course:
+      - notebooks/01-a-five-minute-tour.md
+      - notebooks/02-seeing-is-not-doing.md
+      - notebooks/03-two-paths-many-splits.md
+      - notebooks/04-the-theorem.md
+      - notebooks/05-breaking-it.md
+      - notebooks/06-the-mode-switch.md
+      - notebooks/07-the-agency-bonus.md
+      - notebooks/08-planning.md
+      - notebooks/09-the-whole-agent.md
+      - notebooks/10-atari-from-pixels.md
+      - notebooks/11-full-atari100k-runs.md
+      - notebooks/12-your-own-research.md
+  - How to:
+      - Train and resume: training.md
+      - Extend: extending.md
+      - Audit: audit.md
+      - Sweep: sweeps.md
+      - Report: reports.md
+      - Run the paper's experiments: experiments.md
+      - Identify effects: identify.md
+      - Use the toy worlds: toy-worlds.md
+  - Findings:
+      - What holds: what-holds.md
+      - Results: results.md
+      - Speed: speed.md
+      - Departures from the paper: departures.md
+  - Reference:
+      - Architecture: architecture.md
+      - From paper to code: equations.md
+      - Config: reference/config.md
+      - Command line: reference/cli.md
+      - Python: reference/api.md
+      - Contributing: CONTRIBUTING.md

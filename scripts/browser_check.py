@@ -1,0 +1,145 @@
+"""Try the course and the built site as a reader would, in Chromium.
+
+python scripts/browser_check.py [FOLDER FOR SCREENSHOTS]
+
+It takes the browser named by $CHROMIUM, or one on the PATH, or else Playwright's own.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+
+from playwright.sync_api import Browser, expect, sync_playwright
+
+ROOT = Path(__file__).parent.parent
+NOTEBOOK = "02-seeing-is-not-doing.ipynb"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@contextlib.contextmanager
+def jupyter_lab() -> Iterator[str]:
+    """A private server on a copy of the notebook, so that autosave changes nothing here."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = secrets.token_hex()
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(ROOT / "notebooks" / NOTEBOOK, folder)
+        flags = [
+            "--no-browser", "--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0",
+            "--log-level=ERROR", "--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+            "--LabApp.extension_manager=readonly",
+        ]  # fmt: skip
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            flags.append("--allow-root")
+        settings = os.environ | {"JUPYTER_TOKEN": token, "JUPYTERLAB_WORKSPACES_DIR": folder}
+        command = [sys.executable, "-m", "jupyterlab", *flags]
+        with subprocess.Popen(command, cwd=folder, env=settings) as server:
+            try:
+                for _ in range(600):
+                    with socket.socket() as probe:
+                        if server.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
+                            break
+                    time.sleep(0.1)
+                yield f"http://127.0.0.1:{port}/lab/tree/{NOTEBOOK}?token={token}"
+            finally:
+                server.terminate()
+
+
+def check_course(browser: Browser, pictures: Path | None) -> None:
+    page = browser.new_page(viewport={"width": 1300, "height": 1000})
+    page.set_default_timeout(120_000)
+    with jupyter_lab() as address:
+        page.goto(address)
+        page.get_by_text("| Idle").wait_for()
+        page.locator(".jp-RenderedMarkdown mjx-container").first.wait_for()
+        page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.evaluate(
+            """async () => {
+                const notebook = window.jupyterapp.shell.currentWidget.content;
+                const holdsDial = cell => cell.model.sharedModel.source.includes('\\ndial(');
+                await notebook.scrollToItem(notebook.widgets.findIndex(holdsDial), 'start');
+            }"""
+        )
+        figure, handle = page.locator("img.widget-image"), page.locator(".noUi-handle")
+        figure.scroll_into_view_if_needed()
+        before, started = figure.screenshot(), time.perf_counter()
+        source = figure.get_attribute("src") or ""
+        handle.press("Home")
+        expect(figure).not_to_have_attribute("src", source, timeout=10_000)
+        seconds = time.perf_counter() - started
+        if pictures:
+            page.screenshot(path=pictures / "jupyterlab.png")
+        assert figure.screenshot() != before, "The slider moved, and the figure stayed the same."
+        errors = page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
+        assert not errors.count(), errors.all_inner_texts()
+        page.close()
+    print(f"{NOTEBOOK} ran in JupyterLab. Its slider redrew the figure in {seconds:.2f} s.")
+
+
+def check_site(browser: Browser, pictures: Path | None) -> None:
+    files = sorted(file for file in (ROOT / "site").rglob("*.html") if file.name != "404.html")
+    assert files, "Build the site first."
+    page = browser.new_page(viewport={"width": 1300, "height": 1000}, offline=True)
+    faults: list[str] = []
+    page.on(
+        "request", lambda r: None if r.url.startswith(("file:", "data:")) else faults.append(r.url)
+    )
+    links, anchors, equations, images = set(), set(), 0, 0
+    for file in files:
+        page.goto(file.as_uri())
+        found = page.evaluate(
+            """() => {
+                const all = selector => [...document.querySelectorAll(selector)];
+                const drawn = box => box.querySelector('math') && !box.textContent.includes('\\\\');
+                const prose = all('article p, article td').filter(p => !p.querySelector('code'));
+                return {
+                    links: all('a[href]').map(a => a.href),
+                    ids: all('[id]').map(element => element.id),
+                    equations: all('.arithmatex').length,
+                    images: all('img').length,
+                    faults: [
+                        ...all('.arithmatex').filter(box => !drawn(box)).map(box => box.textContent),
+                        ...prose.map(p => p.textContent).filter(text => text.includes('$')),
+                        ...all('img').filter(image => !image.naturalWidth).map(image => image.src),
+                    ],
+                };
+            }"""
+        )
+        faults += [f"{file.name}: {fault}" for fault in found["faults"]]
+        links |= {link.rstrip("#") for link in found["links"] if link.startswith("file:")}
+        anchors |= {file.as_uri(), *(f"{file.as_uri()}#{name}" for name in found["ids"])}
+        equations, images = equations + found["equations"], images + found["images"]
+        if pictures:
+            page.screenshot(path=pictures / f"{file.stem}.png", full_page=True)
+    for link in links - anchors:
+        path = Path(urllib.request.url2pathname(urllib.parse.urlparse(link).path))
+        if path.suffix == ".html" or not path.exists():
+            faults.append(f"broken link: {link}")
+    assert equations and images and not faults, "\n".join(faults)
+    print(
+        f"{len(files)} pages, {equations} equations, {images} images and {len(links)} links work offline."
+    )
+
+
+if __name__ == "__main__":
+    screenshots = Path(sys.argv[1]) if sys.argv[1:] else None
+    if screenshots:
+        screenshots.mkdir(parents=True, exist_ok=True)
+    names = os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"
+    with sync_playwright() as playwright:
+        program = next(filter(None, map(shutil.which, names)), None)
+        chromium = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        check_site(chromium, screenshots)
+        check_course(chromium, screenshots)

@@ -1,0 +1,1 @@
+"""The site's pages that are not files in `docs/`."""

@@ -1,0 +1,99 @@
+"""What nbval does not check: that the committed notebooks are whole, and that solutions work."""
+
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from cdwm.course import dial, panels
+
+NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
+MACHINE_PATH = re.compile(
+    r"(?<![\w.<])/(?:home|Users|root|tmp|var|work|opt|usr)/|[A-Z]:\\\\|site-packages"
+)
+
+
+def faults(cells):
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    outputs = [output for cell in code for output in cell.outputs]
+    words = [
+        [output.get("text"), *(v for k, v in output.get("data", {}).items() if "text" in k)]
+        for output in outputs
+    ]
+    checks = {
+        "unexecuted": [cell.execution_count for cell in code] != list(range(1, len(code) + 1)),
+        "error": any(o.output_type == "error" or o.get("name") == "stderr" for o in outputs),
+        "path": MACHINE_PATH.search(json.dumps(words)),
+    }
+    return [name for name, found in checks.items() if found]
+
+
+def test_the_course_has_its_twelve_notebooks():
+    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, 13))
+
+
+@each_notebook
+def test_a_notebook_was_run_from_top_to_bottom_and_shows_no_error_or_path(path):
+    assert faults(nbformat.read(path, 4).cells) == []
+
+
+def test_each_of_those_faults_is_noticed():
+    cell, output = nbformat.v4.new_code_cell, nbformat.v4.new_output
+    assert faults([cell("1")]) == ["unexecuted"]
+    error = output("error", ename="E", evalue="", traceback=[])
+    assert faults([cell(execution_count=1, outputs=[error])]) == ["error"]
+    path = output("stream", text="Saved in /home/someone/runs")
+    assert faults([cell(execution_count=1, outputs=[path])]) == ["path"]
+
+
+@each_notebook
+def test_every_dial_has_a_picture_for_readers_without_a_kernel(path):
+    dials = [
+        cell for cell in nbformat.read(path, 4).cells if re.search(r"(?m)^dial\(", cell.source)
+    ]
+    assert dials
+    assert all(set(cell.outputs[-1].data) == {"image/png", "text/plain"} for cell in dials)
+
+
+@each_notebook
+def test_the_solution_passes_its_check_and_a_wrong_answer_does_not(path, capsys):
+    cells = nbformat.read(path, 4).cells
+    tagged = {tag: cell.source for cell in cells for tag in cell.metadata.get("tags", [])}
+    imports = next(cell.source for cell in cells if cell.cell_type == "code").split("\nsetup()")[0]
+    solution = re.search(r"(?s)```python\n(.*?)```", tagged["solution"])[1]
+    name = re.match(r"def (\w+)", tagged["exercise"])[1]
+
+    def verdict(answer):
+        exec("\n".join([imports, answer, tagged["check"]]), {})
+        return capsys.readouterr().out
+
+    assert verdict(tagged["exercise"]).startswith("Not answered yet")
+    assert verdict(solution) == "Correct.\n"
+    off_by_one = (
+        f"right = {name}\n"
+        "def spoil(x):\n"
+        "    return type(x)(map(spoil, x)) if isinstance(x, list | tuple) else x + 1\n"
+        f"{name} = lambda *arguments: spoil(right(*arguments))"
+    )
+    assert verdict(solution + off_by_one).startswith("Not yet")
+
+
+def test_moving_a_dial_redraws_its_figure(monkeypatch):
+    boxes, drawn = [], []
+    monkeypatch.setattr("cdwm.course.interaction.display", lambda *_, **__: None)
+    monkeypatch.setattr("ipywidgets.VBox._repr_mimebundle_", lambda box: boxes.append(box) or {})
+
+    def draw(height=2, colour="red"):
+        drawn.append((height, colour))
+        figure, axes = panels()
+        axes.bar(0, height, color=colour)
+        return figure
+
+    dial(draw, colour=["red", "blue"], height=[1, 2, 3])
+    *controls, picture = boxes[0].children
+    before = bytes(picture.value)
+    controls[1].value = 3
+    assert drawn == [(2, "red"), (3, "red")] and bytes(picture.value) != before
