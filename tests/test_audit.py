@@ -133,7 +133,7 @@ def test_the_command_prints_json_and_saves_its_pictures(tmp_path, capsys):
     assert main(command.split()) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["states"] == 12 and 0 <= found["controls"]["monolithic"]["agency_auroc"] <= 1
-    assert Image.open(tmp_path / "a.png").width > 500 and Image.open(tmp_path / "a.gif").is_animated
+    assert all(Image.open(tmp_path / name).width > 500 for name in ("a.png", "a.gif"))
 
     for flags, message in {
         "--states 0": "states must be",

@@ -1,0 +1,51 @@
+"""Audit the stored agents, and measure why they miss. Writes `results/audits/<Game>.json`.
+
+python -m benchmarks.audits [GAME ...]
+"""
+
+import json
+import sys
+
+import numpy as np
+
+import cdwm
+from benchmarks.timing import ROOT
+from cdwm import machine
+from cdwm.audits.scores import auroc
+
+AGENTS, AUDITS = ROOT / "results" / "agents", ROOT / "results" / "audits"
+
+
+def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
+    paths = audit.paths()
+    believed, true, changed, bonus = (
+        np.delete(part, audit.noop, 1)
+        for part in (paths["f_agent"], paths["true_effect"], audit.changed, audit.bonus)
+    )
+    true, changed = true[:, :, 0], changed[..., 0]
+    sizes = {
+        "f_agent_rms": believed,
+        "true_effect_rms": true,
+        "drift_error_rms": paths["f_env"] - paths["true_drift"],
+    }
+    scale = (believed * true).sum() / np.square(believed).sum()
+    powerless = ~changed.any(1)  # states in which no action shows
+    within = [x for x in map(auroc, bonus, changed) if x is not None]
+    return {name: float(np.sqrt(np.square(x).sum(-1).mean())) for name, x in sizes.items()} | {
+        "best_scale": float(scale),
+        "effect_r2_at_best_scale": float(scale * (believed * true).sum() / np.square(true).sum()),
+        "share_of_states_powerless": float(powerless.mean()),
+        "share_of_unchanged_in_those": float((~changed[powerless]).sum() / (~changed).sum()),
+        "auroc_between_states": auroc(bonus.mean(1), ~powerless),
+        "auroc_within_states": float(np.mean(within)) if within else None,
+    }
+
+
+if __name__ == "__main__":
+    AUDITS.mkdir(exist_ok=True)
+    for game in sys.argv[1:] or sorted(path.name for path in AGENTS.iterdir()):
+        audit = cdwm.audit(AGENTS / game)
+        diagnosis = diagnose(audit)
+        found = audit.to_dict() | {"diagnosis": diagnosis, "commit": machine.commit()}
+        (AUDITS / f"{game}.json").write_text(json.dumps(found, indent=1) + "\n")
+        print(game, audit, json.dumps(diagnosis, indent=1), sep="\n")
