@@ -29,7 +29,7 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
         "drift_error_rms": paths["f_env"] - paths["true_drift"],
     }
     scale = (believed * true).sum() / np.square(believed).sum()
-    powerless = ~changed.any(1)  # states in which no action shows
+    powerless = changed.sum(1) == 0  # states in which no action shows
     within = [x for x in map(auroc, bonus, changed) if x is not None]
     return {name: float(np.sqrt(np.square(x).sum(-1).mean())) for name, x in sizes.items()} | {
         "best_scale": float(scale),

@@ -66,7 +66,7 @@ def end_to_end() -> Iterator[Row]:
         "LightZero MuZero": {},
         "LightZero MuZero narrowed": dict(num_channels=16, self_supervised_learning_loss=False),
     }
-    notes = {}
+    notes: dict[str, str] = {}
 
     def cycle(name: str, ask: Callable[..., Any]) -> float:
         consistency = {"ssl_loss_weight": 0} if models[name] else {}
@@ -145,7 +145,12 @@ def threads() -> Iterator[Row]:
 
     def with_threads(count: int) -> Timed:
         step = per_step(pong(Config()))
-        return lambda: (torch.set_num_threads(count), step())[1]
+
+        def seconds() -> float:
+            torch.set_num_threads(count)
+            return step()
+
+        return seconds
 
     yield from compare("threads_2", with_threads(2), {"one thread": with_threads(1)}, 3, CYCLE)
 

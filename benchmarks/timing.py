@@ -64,7 +64,7 @@ def peer(name: str, *arguments: str) -> Iterator[Callable[..., Any]]:
     python = ROOT / ".peers" / name / "bin" / "python"
     if not python.exists():
         raise SystemExit(f"{name} is not installed. Run benchmarks/peers/setup first.")
-    command = [python, ROOT / "benchmarks" / "peers" / f"{name}_worker.py", *arguments]
+    command = [str(python), str(ROOT / "benchmarks" / "peers" / f"{name}_worker.py"), *arguments]
     roms = Path(ale_py.__file__).parent / "roms"  # LightZero's older emulator comes with none
     settings = os.environ | {"OMP_NUM_THREADS": "1", "ALE_PY_ROM_DIR": str(roms)}
     with (

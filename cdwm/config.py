@@ -10,6 +10,7 @@ from cdwm.errors import InputError, did_you_mean
 
 T = TypeVar("T")
 ANCHORS = ("hard", "penalty", "ridge", "centred", "none")
+NOOP_ANCHORS = ANCHORS[:2]  # those that hold the no-op's effect at zero, and so need one
 _OF_THE_RUN = (
     "steps",
     "seed",

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from cdwm.config import ANCHORS
+from cdwm.config import ANCHORS, NOOP_ANCHORS
 from cdwm.errors import InputError, did_you_mean
 from cdwm.networks import mlp
 
@@ -103,7 +103,7 @@ class DualPathDynamics(Dynamics):
         super().__init__()
         if anchor not in ANCHORS:
             raise InputError(f"Unknown anchor {anchor!r}.{did_you_mean(anchor, ANCHORS)}")
-        if anchor in ("hard", "penalty") and noop not in range(num_actions):
+        if anchor in NOOP_ANCHORS and noop not in range(num_actions):
             raise InputError(
                 f"The {anchor} anchor needs a no-op between 0 and {num_actions - 1}, not {noop}. "
                 "Without a no-op, use the centred anchor."

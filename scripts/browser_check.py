@@ -110,7 +110,7 @@ def check_site(browser: Browser, pictures: Path | None) -> None:
                     equations: all('.arithmatex').length,
                     images: all('img').length,
                     faults: [
-                        ...all('.arithmatex').filter(box => !drawn(box)).map(box => box.textContent),
+                        ...all('.arithmatex').filter(x => !drawn(x)).map(x => x.textContent),
                         ...prose.map(p => p.textContent).filter(text => text.includes('$')),
                         ...all('img').filter(image => !image.naturalWidth).map(image => image.src),
                     ],
@@ -129,7 +129,8 @@ def check_site(browser: Browser, pictures: Path | None) -> None:
             faults.append(f"broken link: {link}")
     assert equations and images and not faults, "\n".join(faults)
     print(
-        f"{len(files)} pages, {equations} equations, {images} images and {len(links)} links work offline."
+        f"{len(files)} pages, {equations} equations, {images} images and {len(links)} links "
+        "work offline."
     )
 
 

@@ -27,7 +27,7 @@ def execute(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
+    for path in [*map(Path, sys.argv[1:])] or sorted(NOTEBOOKS.glob("*.ipynb")):
         started = time.perf_counter()
         execute(path)
         print(f"{path.name}: {time.perf_counter() - started:.0f} s", flush=True)

@@ -62,7 +62,8 @@ def time_training() -> None:
     main_config.env.update(collect_max_episode_steps=question["episode"], eval_max_episode_steps=2)
     main_config.policy.update(cuda=False, eval_freq=10**9, **question["policy"])
     main_config.policy.model.update(question["model"])
-    collect, last = MuZeroCollector.collect, {}
+    collect = MuZeroCollector.collect
+    last: dict[str, float] = {}
 
     def collect_when_asked(self: Any, train_iter: int, **options: Any) -> Any:
         now = {"seconds": time.perf_counter(), "steps": self.envstep, "updates": train_iter}

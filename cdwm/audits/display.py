@@ -38,9 +38,7 @@ def as_text(found: dict[str, Any]) -> str:
 
 def plot(audit: "Audit", count: int) -> Any:
     """The first examples in which some action does something, however the model did on them."""
-    examples = sorted(
-        audit._evidence.examples, key=lambda e: not audit.changed[e.index, :, 0].any()
-    )
+    examples = sorted(audit._evidence.examples, key=lambda e: not audit.changed[e.row, :, 0].any())
     examples = examples[: max(1, count)]
     if not examples:
         raise InputError("This environment draws no pictures, so the audit has none to show.")

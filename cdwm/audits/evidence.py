@@ -28,7 +28,7 @@ class Truth(NamedTuple):
 
 
 class Example(NamedTuple):
-    index: int  # among the branched states
+    row: int  # among the branched states
     pictures: Array  # [actions, height, width, 3], after each action
 
 
@@ -48,7 +48,8 @@ def gather(
     """The first agent plays, with its exploration noise. All of them encode what happens."""
     player, rng = agents[0], np.random.default_rng([seed, 3])  # a stream that training never uses
     config, task = player.config, player.task
-    roots, futures, transitions, valid, changed, examples = [], [], [], [], [], []
+    roots: list[Tensor] = []
+    futures, transitions, valid, changed, examples = [], [], [], [], []
 
     def encode(observations: Array) -> Tensor:  # a latent may have another size in each agent
         return torch.cat([agent.encode(observations).cpu() for agent in agents], -1)

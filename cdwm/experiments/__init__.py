@@ -15,5 +15,6 @@ from cdwm.experiments.figures import (
 from cdwm.experiments.tables import differences
 
 __all__ = [
-    "as_printed", "differences", "exploration", "figure3", "figure4", "figure5", "figure6", "table1",
+    "as_printed", "differences", "exploration", "figure3", "figure4", "figure5", "figure6",
+    "table1",
 ]  # fmt: skip

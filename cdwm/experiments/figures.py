@@ -88,7 +88,7 @@ def figure3(folder: str | Path) -> Any:
 
 
 def figure4(folder: str | Path) -> Any:
-    """The paper's t-SNE of both paths as training goes on, over the audit's figures at each stage."""
+    """The paper's t-SNE of both paths during training, over the audit's figures at each stage."""
     paths = [p for p in find_runs(folder) if snapshots(p) or (p / measure.STAGES).exists()]
     if not paths:
         raise InputError(f"No run in {folder} has snapshots. Train with snapshot_every.")

@@ -1,4 +1,4 @@
-"""What Figures 3 and 4 need beyond training. Each is measured once, and kept in the run's folder."""
+"""What Figures 3 and 4 need beyond training. Each is measured once, and kept with its run."""
 
 import json
 from collections.abc import Callable

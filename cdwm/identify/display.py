@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cdwm.config import NOOP_ANCHORS
 from cdwm.display import DRIFT_COLOUR, EFFECT_COLOUR, aligned, new_figure, plotting_style, printable
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _notes(fit: "DynamicsFit") -> list[str]:
         errors = fit.errors()
         both = [f"{path} {errors[f'{path}_rmse']:.3g}" for path in ("f_env", "f_agent")]
         notes.append(f"RMSE against the truth: {', '.join(both)}. Prediction loss: {fit.loss:.4g}.")
-    if fit.anchor not in ("hard", "penalty"):
+    if fit.anchor not in NOOP_ANCHORS:
         notes.append("This anchor does not hold the no-op's effect at 0 (assumption vi).")
     return [*notes, *(f"Warning: {finding.message}" for finding in fit.warnings), CAVEAT]
 

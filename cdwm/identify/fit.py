@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cdwm import machine
-from cdwm.config import ANCHORS
+from cdwm.config import ANCHORS, NOOP_ANCHORS
 from cdwm.dynamics import Dynamics
 from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import checks, models
@@ -72,7 +72,7 @@ def fit_dynamics(
     noop_index, actions = data.find_noop(noop), len(data.labels)
     if model == "monolithic":  # it is read by subtraction, whatever was asked
         anchor = "hard"
-    if noop_index is None and anchor in ("hard", "penalty"):
+    if noop_index is None and anchor in NOOP_ANCHORS:
         anchor = "centred"
     units = Units.of(data)
     state, trend = units.state(data.state), units.trend(data.state)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdwm.arrays import Array
 from cdwm.errors import InputError
 from cdwm.search.cpu_trees import CpuTrees
 from cdwm.search.interface import MIN_PRIOR, Noise, Plan, Root, Rule, Step
