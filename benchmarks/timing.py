@@ -78,7 +78,8 @@ def peer(name: str, *arguments: str) -> Iterator[Callable[..., Any]]:
 
         def ask(**question: Any) -> Any:
             assert worker.stdin and worker.stdout
-            print(json.dumps(question), file=worker.stdin, flush=True)
+            with contextlib.suppress(BrokenPipeError):  # a dead worker is reported just below
+                os.write(worker.stdin.fileno(), json.dumps(question).encode() + b"\n")
             if not (answer := worker.stdout.readline()):
                 log.seek(0)
                 raise SystemExit(f"{name} stopped:\n{log.read()[-2000:]}")
