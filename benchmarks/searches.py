@@ -53,7 +53,7 @@ def speed() -> Iterator[Row]:
                     partial(search, Root(*steps[batch][:3]), partial(_look_up, steps), rng), calls
                 ),
                 {k: partial(ask, model=as_lists(model), **question) for k, ask in peers.items()},
-                rounds=5,
+                rounds=9,
             )
 
 

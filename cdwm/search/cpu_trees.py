@@ -4,15 +4,12 @@ Node 0 is the root, and simulation `i` adds node `i`. Calling compiled code cost
 small tree's walk, and each array passed adds to that. So a node's numbers share one array.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from cdwm.arrays import Array
+from cdwm.search.compiling import compiled
 from cdwm.search.interface import (
     GUMBEL_C_SCALE,
     GUMBEL_C_VISIT,
@@ -24,8 +21,6 @@ from cdwm.search.interface import (
     Rule,
     Step,
 )
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # A node's links. Its children form a chain, from the youngest through each one's sibling.
 PARENT, ACTION, CHILD, SIBLING = range(4)
@@ -81,17 +76,7 @@ def _as_array(tensor: Tensor) -> Array:
     return (tensor.float() if tensor.dtype in _HALVES else tensor).numpy()
 
 
-def _compiled(function: F) -> F:
-    # Nothing compiled here allocates, so numba's reference counting (`_nrt`) is pure cost.
-    # numpy's error model divides without checking: a NaN is reported by the learner.
-    options: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # there is nowhere to write the cache
-        return cast(F, numba.njit(**options)(function))
-
-
-@_compiled
+@compiled
 def _puct_scores(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
 ) -> None:
@@ -115,7 +100,7 @@ def _puct_scores(
         child = links[b, child, SIBLING]
 
 
-@_compiled
+@compiled
 def _completed_q(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float
 ) -> tuple[float, float, float, float, float]:
@@ -139,7 +124,7 @@ def _completed_q(
     return scale, low, high, unseen_q, total
 
 
-@_compiled
+@compiled
 def _gumbel_root_scores(
     links: Array, numbers: Array, prior: Array, b: int, min_range: float, logits: Array,
     turn: int, out: Array,
@@ -156,7 +141,7 @@ def _gumbel_root_scores(
         child = links[b, child, SIBLING]
 
 
-@_compiled
+@compiled
 def _gumbel_scores(
     links: Array, numbers: Array, prior: Array, b: int, node: int, min_range: float, out: Array
 ) -> None:
@@ -179,7 +164,7 @@ def _gumbel_scores(
         child = links[b, child, SIBLING]
 
 
-@_compiled
+@compiled
 def _child(links: Array, b: int, node: int, action: int) -> int:
     """The node that `action` leads to, or 0 if there is none yet."""
     child = links[b, node, CHILD]
@@ -188,7 +173,7 @@ def _child(links: Array, b: int, node: int, action: int) -> int:
     return child
 
 
-@_compiled
+@compiled
 def _best(scores: Array, ties: Array, b: int, node: int) -> int:
     best, top, tie = 0, -np.inf, node % len(scores)
     for a in range(len(scores)):
@@ -198,7 +183,7 @@ def _best(scores: Array, ties: Array, b: int, node: int) -> int:
     return best
 
 
-@_compiled
+@compiled
 def _walk_down(
     links: Array, numbers: Array, prior: Array, first: int, count: int, turn: int,
     rows: Array, chosen: Array, at_root: Array, scores: Array,
@@ -229,7 +214,7 @@ def _walk_down(
             rows[question], chosen[question] = node * batch + b, action
 
 
-@_compiled
+@compiled
 def _walk_up(
     links: Array, numbers: Array, prior: Array, first: int, count: int,
     logits: Array, value: Array, reward: Array, discount: Array, bonus: Array,
@@ -266,7 +251,7 @@ def _walk_up(
             extra *= numbers[b, node, DISCOUNT]
 
 
-@_compiled
+@compiled
 def _root_totals(
     links: Array, numbers: Array, prior: Array, min_range: float,
     visits: Array, returns: Array, advantages: Array,

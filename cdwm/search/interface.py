@@ -44,7 +44,7 @@ class Noise(NamedTuple):
         """The Dirichlet part is slow to draw, and only PUCT uses it."""
         gumbel, ties = rng.gumbel(size=(batch, actions)), rng.random((batch, actions))
         if not dirichlet:
-            return cls(gumbel, np.zeros_like(ties), ties)
+            return cls(gumbel, np.zeros((batch, actions)), ties)
         return cls(gumbel, rng.dirichlet(np.full(actions, _DIRICHLET_ALPHA), batch), ties)
 
 

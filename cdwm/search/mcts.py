@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cdwm.arrays import Array
 from cdwm.errors import InputError
+from cdwm.search.compiling import compiled
 from cdwm.search.cpu_trees import CpuTrees
 from cdwm.search.interface import MIN_PRIOR, Noise, Plan, Root, Rule, Step
 from cdwm.search.tensor_trees import TensorTrees
@@ -63,27 +65,49 @@ class MCTS:
         if explore and not gumbel:
             prior += _DIRICHLET_SHARE * (noise.dirichlet - prior)
         logits = np.log(prior)
-        noisy_logits = logits + sampling_noise
-        rule = Rule(gumbel, float(self.min_value_range), prior, noisy_logits, ties)
+        rule = Rule(gumbel, float(self.min_value_range), prior, logits + sampling_noise, ties)
 
         trees = _plant(root, rule, self.simulations)
         considered = min(self.considered_actions or (8 if actions >= 16 else 4), actions)
         schedule = _halving_schedule(considered, self.simulations, self.together and gumbel)
         for leaf, count, turn in schedule:
-            state, action = trees.select(leaf, count, turn)  # lines 4 to 9
-            trees.expand(leaf, count, step(state, action))  # lines 10 to 15
-        visits, returns, advantages = trees.root_totals()
+            questions = trees.select(leaf, count, turn)  # lines 4 to 9
+            trees.expand(leaf, count, step(*questions))  # lines 10 to 15
+        totals = trees.root_totals()
+        action, value = np.zeros(batch, np.int64), np.zeros(batch)
+        policy, q = np.empty((batch, actions)), np.empty((batch, actions))
+        _choose(gumbel, logits, sampling_noise, *totals, action, policy, value, q)
+        return Plan(action, policy, value, q, totals.visits)
 
-        if gumbel:
-            finalists = visits == visits.max(-1, keepdims=True)
-            scores = np.where(finalists, noisy_logits + advantages, -np.inf)
-            policy = torch.from_numpy(logits + advantages).softmax(-1).numpy()
-        else:  # line 17: the most visited action; when exploring, one drawn by its visits
-            policy = visits / self.simulations
-            scores = np.where(visits > 0, np.log(np.maximum(visits, 1)) + sampling_noise, -np.inf)
-        mean_return = returns.sum(-1, keepdims=True) / self.simulations
-        q = np.where(visits > 0, returns / np.maximum(visits, 1), mean_return)
-        return Plan(scores.argmax(-1), policy, (policy * q).sum(-1), q, visits)
+
+@compiled
+def _choose(
+    gumbel: bool, logits: Array, noise: Array, visits: Array, returns: Array, advantages: Array,
+    action: Array, policy: Array, value: Array, q: Array,
+) -> None:  # fmt: skip
+    """Line 17: fill in a `Plan`. Compiled, as numpy's many calls would slow a small search."""
+    batch, actions = logits.shape
+    for b in range(batch):
+        most, total, total_return, top = 0.0, 0.0, 0.0, -np.inf
+        for a in range(actions):
+            most, top = max(most, visits[b, a]), max(top, logits[b, a] + advantages[b, a])
+            total, total_return = total + visits[b, a], total_return + returns[b, a]
+        best, mass = -np.inf, 0.0
+        for a in range(actions):
+            if gumbel:  # the best of the finalists
+                improved = logits[b, a] + advantages[b, a]
+                policy[b, a] = np.exp(improved - top)
+                score = improved + noise[b, a] if visits[b, a] == most else -np.inf
+            else:  # the most visited action; when exploring, one drawn by its visits
+                policy[b, a] = visits[b, a]
+                score = np.log(policy[b, a]) + noise[b, a]
+            if score > best:
+                action[b], best = a, score
+            mass += policy[b, a]
+        for a in range(actions):
+            policy[b, a] /= mass
+            q[b, a] = returns[b, a] / visits[b, a] if visits[b, a] else total_return / total
+            value[b] += policy[b, a] * q[b, a]
 
 
 def _plant(root: Root, rule: Rule, simulations: int) -> CpuTrees | TensorTrees:
