@@ -1,5 +1,6 @@
 import json
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,3 +154,10 @@ def test_without_a_noop_an_audit_needs_an_action_to_compare_with():
         audit(agent, "CartPole-v1")
     found = audit(agent, "CartPole-v1", noop=1, states=5, controls=False)
     assert not found.paths()["f_agent"][:, 1].any() and found.paths()["f_agent"][:, 0].any()
+
+
+def test_a_film_has_a_frame_for_each_step(tmp_path):
+    cdwm.film(
+        Path(__file__).parent.parent / "results/agents/Pong", tmp_path / "a.gif", steps=5, skip=30
+    )
+    assert Image.open(tmp_path / "a.gif").n_frames == 5

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,15 @@ def test_differences_are_the_paired_t_interval():
     row = experiments.differences(folder).loc["Catch", "monolithic"]
     wanted = stats.ttest_rel(scores["monolithic"], scores["CDWM"]).confidence_interval()
     np.testing.assert_allclose([row.low, row.high], wanted)
+
+
+@pytest.mark.parametrize("old, new", [(",", ";"), ("world_states", "World"), ("400,", "four,")])
+def test_an_edited_table_is_refused_by_name(tmp_path, old, new):
+    shutil.copytree(ROOT / "results/figure6/CDWM/toy_envs-Catch-v0/seed0", tmp_path / "run")
+    file = tmp_path / "run/coverage.csv"
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(InputError, match=r"coverage\.csv is not as its run wrote it"):
+        experiments.figure6(tmp_path)
 
 
 def test_a_measurement_is_kept_until_the_weights_change(tmp_path, monkeypatch):

@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from cdwm.errors import InputError
-from cdwm.folder import COVERAGE, DESCRIPTION, EPISODES
+from cdwm.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS
 from cdwm.runs import Description, read_result
 
 RUN = ["game", "method", "seed"]
+_COLUMNS = {
+    COVERAGE: ["step", "world_states", "latent_states", "bonus"],
+    EPISODES: ["step", "score"],
+    METRICS: ["updates", "latent_rank", "latent_variance"],
+}
 
 
 def need(module: str) -> Any:
@@ -30,18 +35,29 @@ def labels(run: Description) -> dict[str, Any]:
     return {"game": game, "method": run.method, "seed": run.config.seed}
 
 
+def _read(file: Path) -> Any:
+    """One of a run's tables, or None if it has no rows yet."""
+    if not (file.is_file() and file.stat().st_size):
+        return None
+    pandas = need("pandas")
+    try:
+        table = pandas.read_csv(file, usecols=_COLUMNS[file.name], dtype=float)
+    except (ValueError, OSError) as error:
+        raise InputError(f"{file} is not as its run wrote it: {error}") from error
+    return table.dropna(how="all") if len(table) else None
+
+
 def stacked(folder: str | Path, name: str) -> Any:
     """The table of that name from every run that has one, with the columns of `RUN`."""
-    pandas = need("pandas")
     tables = [
-        pandas.read_csv(path / name).assign(**labels(run), steps=run.config.steps)
+        table.assign(**labels(run), steps=run.config.steps)
         for path, run in find_runs(folder).items()
-        if (path / name).is_file() and (path / name).stat().st_size
+        if (table := _read(path / name)) is not None
     ]
     if not tables:
         hint = " Train with coverage_every." if name == COVERAGE else ""
         raise InputError(f"No run in {folder} has a {name}.{hint}")
-    return pandas.concat(tables, ignore_index=True)
+    return need("pandas").concat(tables, ignore_index=True)
 
 
 def outcomes(folder: str | Path) -> Any:
@@ -51,14 +67,10 @@ def outcomes(folder: str | Path) -> Any:
         if (result := read_result(path)) is None:
             continue
         rows.append(labels(run) | {"score": result["mean_score"]})
-        if (path / EPISODES).is_file():
-            rows[-1]["training_score"] = pandas.read_csv(path / EPISODES).score.mean()
-        if (path / COVERAGE).is_file():
-            rows[-1] |= (
-                pandas.read_csv(path / COVERAGE)
-                .iloc[-1][["world_states", "latent_states"]]
-                .to_dict()
-            )
+        if (episodes := _read(path / EPISODES)) is not None:
+            rows[-1]["training_score"] = episodes.score.mean()
+        if (coverage := _read(path / COVERAGE)) is not None:
+            rows[-1] |= coverage[["world_states", "latent_states"]].iloc[-1].to_dict()
     if not rows:
         raise InputError(f"No run in {folder} has finished.")
     return pandas.DataFrame(rows)
