@@ -93,6 +93,13 @@ def test_differences_are_the_paired_t_interval():
     np.testing.assert_allclose([row.low, row.high], wanted)
 
 
+def test_the_exploration_curve_ends_at_the_total_of_all_episodes():
+    run = ROOT / "results/exploration/CDWM/MiniGrid-DoorKey-5x5-v0/seed2"
+    steps, totals = experiments.exploration(run).axes[1].lines[0].get_data()
+    assert steps[-1] == 6_000 and (np.diff(totals) >= 0).all()
+    assert totals[-1] == pytest.approx(pd.read_csv(run / "episodes.csv").score.sum())
+
+
 @pytest.mark.parametrize("old, new", [(",", ";"), ("world_states", "World"), ("400,", "four,")])
 def test_an_edited_table_is_refused_by_name(tmp_path, old, new):
     shutil.copytree(ROOT / "results/figure6/CDWM/toy_envs-Catch-v0/seed0", tmp_path / "run")

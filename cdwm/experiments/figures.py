@@ -19,6 +19,7 @@ _LABELS = {
     "world_states": "distinct states of the world",
     "latent_states": "distinct latent hashes",
     "score": "score in training",
+    "total": "total score so far",
 }
 
 
@@ -130,8 +131,11 @@ def figure6(folder: str | Path) -> Any:
 
 
 def exploration(folder: str | Path) -> Any:
-    """Coverage and return under each kind of bonus."""
-    return _curves(folder, "world_states", "score")
+    """Coverage and reward under each kind of bonus.
+
+    The reward is a running total. A mean of recent episodes would mislead, as failures end late.
+    """
+    return _curves(folder, "world_states", "total")
 
 
 def as_printed(folder: str | Path) -> Any:
@@ -153,14 +157,25 @@ def _palette(table: Any) -> dict[str, str]:
     return {m: METHOD_COLOURS[i % len(METHOD_COLOURS)] for i, m in enumerate(methods)}
 
 
+def _by_tenths(episodes: Any, name: str) -> Any:
+    """Episodes end at odd steps, so they are gathered by the tenth of the run that they end in."""
+    rows = []
+    for (*run, steps), own in episodes.groupby([*RUN, "steps"]):
+        for step in steps * np.arange(1, 11) / 10:
+            so_far = own[own.step <= step]
+            recent = so_far[so_far.step > step - steps / 10]
+            rows.append(
+                [*run, step, so_far.score.sum() if name == "total" else recent.score.mean()]
+            )
+    return need("pandas").DataFrame(rows, columns=[*RUN, "step", name])
+
+
 def _curves(folder: str | Path, *names: str) -> Any:
     """A row of panels for each game, with a line for each method."""
     coverage = stacked(folder, COVERAGE)
     tables = dict.fromkeys(names, coverage)
-    if "score" in names:  # episodes end at odd steps, so they are averaged over tenths of a run
-        episodes = stacked(folder, EPISODES)
-        episodes["step"] = np.ceil(10 * episodes.step / episodes.steps) * episodes.steps / 10
-        tables["score"] = episodes.groupby([*RUN, "step"], as_index=False).score.mean()
+    for name in {"score", "total"} & set(names):
+        tables[name] = _by_tenths(stacked(folder, EPISODES), name)
     games, palette = sorted(set(coverage.game)), _palette(coverage)
     with plotting_style() as seaborn:
         from matplotlib.lines import Line2D
