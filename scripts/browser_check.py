@@ -19,7 +19,7 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import Browser, expect, sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOK = "02-seeing-is-not-doing.ipynb"
@@ -77,7 +77,8 @@ def check_course(browser: Browser, pictures: Path | None) -> None:
         before, started = figure.screenshot(), time.perf_counter()
         source = figure.get_attribute("src") or ""
         handle.press("Home")
-        expect(figure).not_to_have_attribute("src", source, timeout=10_000)
+        redrawn = "old => document.querySelector('img.widget-image').src !== old"
+        page.wait_for_function(redrawn, arg=source, timeout=10_000)
         seconds = time.perf_counter() - started
         if pictures:
             page.screenshot(path=pictures / "jupyterlab.png")
