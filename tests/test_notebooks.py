@@ -76,7 +76,7 @@ def test_the_solution_passes_its_check_and_a_wrong_answer_does_not(path, capsys)
         f"right = {name}\n"
         "def spoil(x):\n"
         "    return type(x)(map(spoil, x)) if isinstance(x, list | tuple) else x + 1\n"
-        f"{name} = lambda *arguments: spoil(right(*arguments))"
+        f"{name} = lambda *values, **named: spoil(right(*values, **named))"
     )
     assert verdict(solution + off_by_one).startswith("Not yet")
 

@@ -23,7 +23,8 @@ def test_tiny_solves_a_reward_delayed_by_five_steps(seed):
 
 
 def test_tiny_learns_catch_from_pixels():
-    assert train(CATCH, preset="tiny", steps=6000, eval_episodes=100).result["mean_score"] > 0.8
+    run = train(CATCH, preset="tiny", steps=6000, decay_steps=6000, eval_episodes=100)
+    assert run.result["mean_score"] > 0.8
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2)])
