@@ -9,8 +9,8 @@ import numpy as np
 from cdwm.errors import InputError, did_you_mean
 
 T = TypeVar("T")
-ANCHORS = ("hard", "penalty", "ridge", "centred", "none")
-NOOP_ANCHORS = ANCHORS[:2]  # those that hold the no-op's effect at zero, and so need one
+NOOP_ANCHORS = ("hard", "penalty")  # these hold the no-op's effect at zero, and so need one
+ANCHORS = (*NOOP_ANCHORS, "ridge", "centred", "none")
 _OF_THE_RUN = (
     "steps",
     "seed",

@@ -12,6 +12,11 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.networks import mlp
 
 
+def usable_anchor(anchor: str, noop: int | None) -> str:
+    """The anchor asked for, or the centred one if that needs a no-op and there is none."""
+    return "centred" if noop is None and anchor in NOOP_ANCHORS else anchor
+
+
 class Dynamics(nn.Module):
     """What the agent needs of a dynamics. Subclass it and write `split` to use your own."""
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from cdwm.config import NOOP_ANCHORS, Config
-from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
+from cdwm.config import Config
+from cdwm.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics, usable_anchor
 from cdwm.networks import ImageEncoder, VectorEncoder, mlp
 from cdwm.scalars import Regression, TwoHot
 
@@ -66,10 +66,9 @@ def _build_dynamics(task: Task, config: Config) -> Dynamics:
     sizes = config.latent_size, task.num_actions, config.hidden_size
     if config.dynamics == "monolithic":
         return MonolithicDynamics(*sizes, noop=task.noop, gru=config.env_gru)
-    lacks_noop = task.noop is None and config.anchor in NOOP_ANCHORS
     return DualPathDynamics(
         *sizes,
-        anchor="centred" if lacks_noop else config.anchor,
+        anchor=usable_anchor(config.anchor, task.noop),
         noop=task.noop,
         gru=config.env_gru,
         use_env=config.dynamics != "no_env",

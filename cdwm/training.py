@@ -15,8 +15,8 @@ import torch
 from cdwm import checkpoint, machine, memory
 from cdwm.agent import Agent
 from cdwm.bonus import Bonus
-from cdwm.config import NOOP_ANCHORS, Config
-from cdwm.dynamics import Dynamics
+from cdwm.config import Config
+from cdwm.dynamics import Dynamics, usable_anchor
 from cdwm.envs import EnvSource, check_task, describe, make_env, standard_name
 from cdwm.errors import Diverged, InputError, Stopped
 from cdwm.evaluation import evaluate
@@ -65,7 +65,7 @@ def train(
     description = Description(name, method, machine.commit(), task, config)
     folder = Folder(None if out is None else Path(out).expanduser())
     folder.create(description.as_json())
-    if task.noop is None and "dynamics" not in parts and config.anchor in NOOP_ANCHORS:
+    if "dynamics" not in parts and usable_anchor(config.anchor, task.noop) != config.anchor:
         warnings.warn(
             f"{name} names no action that does nothing, so effects are measured from the mean "
             "over actions (the centred anchor). If it has one, give its index as noop.",

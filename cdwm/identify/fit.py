@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from cdwm import machine
-from cdwm.config import ANCHORS, NOOP_ANCHORS
-from cdwm.dynamics import Dynamics
+from cdwm.config import ANCHORS
+from cdwm.dynamics import Dynamics, usable_anchor
 from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import checks, models
 from cdwm.identify.data import as_data
@@ -72,8 +72,7 @@ def fit_dynamics(
     noop_index, actions = data.find_noop(noop), len(data.labels)
     if model == "monolithic":  # it is read by subtraction, whatever was asked
         anchor = "hard"
-    if noop_index is None and anchor in NOOP_ANCHORS:
-        anchor = "centred"
+    anchor = usable_anchor(anchor, noop_index)
     units = Units.of(data)
     state, trend = units.state(data.state), units.trend(data.state)
     change = torch.from_numpy((data.next_state - data.state - trend) / units.change_spread).float()
