@@ -14,6 +14,7 @@ from cdwm import machine
 from cdwm.audits.scores import auroc
 
 AGENTS, AUDITS = ROOT / "results" / "agents", ROOT / "results" / "audits"
+MONOLITHIC = ROOT / "results" / "monolithic"
 
 
 def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
@@ -44,7 +45,8 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
 if __name__ == "__main__":
     AUDITS.mkdir(exist_ok=True)
     for game in sys.argv[1:] or sorted(path.name for path in AGENTS.iterdir()):
-        audit = cdwm.audit(AGENTS / game)
+        control = MONOLITHIC / game
+        audit = cdwm.audit(AGENTS / game, monolithic=control if control.exists() else None)
         diagnosis = diagnose(audit)
         found = audit.to_dict() | {"diagnosis": diagnosis, "commit": machine.commit()}
         (AUDITS / f"{game}.json").write_text(json.dumps(found, indent=1) + "\n")

@@ -19,6 +19,7 @@ from cdwm.sweeps.plan import folder_name
 RESULTS = Path(__file__).parent.parent / "results"
 COLUMNS = ["method", "game", "seed", "score", "steps", "cpu_seconds", "commit"]
 KEPT_APART = "figure5", "figure6", "exploration", "as_printed"  # sweeps with a figure of their own
+STORED = {"CDWM": "agents", "monolithic": "monolithic"}  # the folder for a method's weights
 
 
 def copy(run: Path, target: Path, *names: str) -> None:
@@ -39,8 +40,8 @@ def record(run: Path, sweep: str) -> None:
         copy(run, RESULTS / "small_tasks" / place, METRICS)
     else:
         copy(run, RESULTS / "atari100k" / place, METRICS, EPISODES, STAGES)
-        if (method, seed) == ("CDWM", 0):  # always the first seed, never the best
-            copy(run, RESULTS / "agents" / game, WEIGHTS, WITHOUT)
+        if method in STORED and seed == 0:  # always the first seed, never the best
+            copy(run, RESULTS / STORED[method] / game, WEIGHTS, WITHOUT)
 
 
 def tabulate(name: str) -> None:
