@@ -3,6 +3,7 @@
 python scripts/record.py runs/atari runs/figure5 [MORE FOLDERS]
 """
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -29,6 +30,12 @@ def copy(run: Path, target: Path, *names: str) -> None:
             shutil.copyfile(run / name, target / name)
 
 
+def keep_audit(run: Path, target: Path) -> None:
+    """Audit a run while its weights are at hand: most are not kept."""
+    found = cdwm.audit(run, controls=False).to_dict()
+    (target / "audit.json").write_text(json.dumps(found, indent=1) + "\n")
+
+
 def record(run: Path, sweep: str) -> None:
     result = read_result(run)
     assert result is not None
@@ -40,12 +47,14 @@ def record(run: Path, sweep: str) -> None:
         copy(run, RESULTS / "small_tasks" / place, METRICS)
     else:
         copy(run, RESULTS / "atari100k" / place, METRICS, EPISODES, STAGES)
+        if method != "CDWM":
+            keep_audit(run, RESULTS / "atari100k" / place)
         if method in STORED and seed == 0:  # always the first seed, never the best
             copy(run, RESULTS / STORED[method] / game, WEIGHTS, WITHOUT)
 
 
-def tabulate(name: str) -> None:
-    if rows := [read_result(file.parent) for file in sorted((RESULTS / name).rglob(RESULT))]:
+def tabulate(name: str, runs: Path) -> None:
+    if rows := [read_result(file.parent) for file in sorted(runs.rglob(RESULT))]:
         table = pd.DataFrame(rows).rename(columns={"env": "game", "mean_score": "score"})
         table[COLUMNS].round(4).to_csv(RESULTS / f"{name}.csv", index=False)
 
@@ -54,7 +63,9 @@ if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
         for file in folder.rglob(RESULT):
             record(file.parent, folder.name)
-    tabulate("atari100k")
-    tabulate("small_tasks")
-    curves = cdwm.report(RESULTS / "atari100k" / "CDWM").figures()["curves"]
+    # A report covers the games that all its methods share, so the ablations stay out of the table.
+    default_agent = RESULTS / "atari100k" / "CDWM"
+    tabulate("atari100k", default_agent)
+    tabulate("small_tasks", RESULTS / "small_tasks")
+    curves = cdwm.report(default_agent).figures()["curves"]
     curves.savefig(RESULTS / "atari100k_curves.png", dpi=110)
