@@ -30,11 +30,18 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
         "drift_error_rms": paths["f_env"] - paths["true_drift"],
     }
     scale = (believed * true).sum() / np.square(believed).sum()
+    # Take out what all actions but the no-op share: what is left is how they differ.
+    error = believed - true
+    own_error, own_effect = (x - x.mean(1, keepdims=True) for x in (error, true))
     powerless = changed.sum(1) == 0  # states in which no action shows
     within = [x for x in map(auroc, bonus, changed) if x is not None]
     return {name: float(np.sqrt(np.square(x).sum(-1).mean())) for name, x in sizes.items()} | {
         "best_scale": float(scale),
         "effect_r2_at_best_scale": float(scale * (believed * true).sum() / np.square(true).sum()),
+        "share_of_error_in_common": float(1 - np.square(own_error).sum() / np.square(error).sum()),
+        "effect_r2_between_actions": float(
+            1 - np.square(own_error).sum() / np.square(own_effect).sum()
+        ),
         "share_of_states_powerless": float(powerless.mean()),
         "share_of_unchanged_in_those": float((~changed[powerless]).sum() / (~changed).sum()),
         "auroc_between_states": auroc(bonus.mean(1), ~powerless),
