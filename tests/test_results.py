@@ -7,19 +7,29 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cdwm import Config, load_run, make_env
+from cdwm import Config, Sweep, load_run, make_env
 from cdwm.runs import Description, read_result
 
 RESULTS = Path(__file__).parent.parent / "results"
 
 
 def test_the_table_is_that_of_the_recorded_runs_of_the_default_config():
-    table = pd.read_csv(RESULTS / "atari100k.csv").query("method == 'CDWM'")
+    table = pd.read_csv(RESULTS / "atari100k.csv")
     assert len(table) == len(list(RESULTS.glob("atari100k/CDWM/*/seed*"))) > 0
     for row in table.itertuples():
         folder = RESULTS / "atari100k" / "CDWM" / row.game / f"seed{row.seed}"
         assert Description.read(folder).config.replace(snapshot_every=0) == Config(seed=row.seed)
         assert np.mean(read_result(folder)["scores"]) == pytest.approx(row.score)
+
+
+@pytest.mark.parametrize(
+    "sweep, recorded",
+    [("ablations", "atari100k"), ("figure5", "figure5"), ("as_printed", "as_printed")],
+)
+def test_recorded_experiments_ran_as_their_sweep_files_say(sweep, recorded):
+    planned = Sweep.from_file(RESULTS.parent / f"experiments/{sweep}.toml", out=RESULTS / recorded)
+    statuses = [job.status() for job in planned.jobs]  # other settings would be an error
+    assert set(statuses) - {"new"}
 
 
 @pytest.mark.parametrize("game", ["Pong", "Boxing"])

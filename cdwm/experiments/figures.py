@@ -148,7 +148,11 @@ def as_printed(folder: str | Path) -> Any:
                 table, x="updates", y=name, hue="method", palette=_palette(table), ax=axes,
                 marker="o", legend=axes is panels[0], **_INTERVAL,
             )  # fmt: skip
+        from matplotlib.ticker import LogFormatter
+
         panels[1].set_yscale("log")
+        # The usual labels are formulas, which our style prints as they are.
+        panels[1].yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
     return figure
 
 
