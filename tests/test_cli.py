@@ -123,3 +123,19 @@ def test_a_spoiled_run_is_refused_by_name(name, spoil, message, finished, capsys
 def test_evaluate_checks_its_flags_before_playing(finished, capsys):
     assert "at least 1" in refusal(capsys, "evaluate", finished, "--episodes", "0")
     assert "folder that exists" in refusal(capsys, "evaluate", finished, "--gif", "no/such.gif")
+
+
+def test_a_reader_that_leaves_early_is_no_error():
+    command = [sys.executable, "-m", "cdwm", "report", "--published", "DreamerV3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_any_other_broken_pipe_is_one(monkeypatch, capsys):
+    def broken(*_, **__):
+        raise BrokenPipeError("the simulator left")
+
+    monkeypatch.setattr("cdwm.report", broken)
+    assert main(["report"]) == 1
+    assert "the simulator left" in capsys.readouterr().err

@@ -25,7 +25,11 @@ def exit_code(command: Callable[[], None]) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning  # type: ignore[assignment]
             command()
+            sys.stdout.flush()
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _stdout_is_closed():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush fails too
+            return 141  # as SIGPIPE ends other programs
         if (message := _explain(error)) is None:
             raise
         print(f"cdwm: error: {printable(message)}", file=sys.stderr)
@@ -35,6 +39,15 @@ def exit_code(command: Callable[[], None]) -> int:
         print(f"cdwm: {str(stop) or 'Stopped.'}", file=sys.stderr)
         return 128 + stop.signal if isinstance(stop, Stopped) else 130
     return 0
+
+
+def _stdout_is_closed() -> bool:
+    """As `| head` leaves it. Any other broken pipe, such as an environment's, is an error."""
+    try:
+        print(flush=True)
+    except BrokenPipeError:
+        return True
+    return False
 
 
 def _explain(error: Exception) -> str | None:
