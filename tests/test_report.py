@@ -237,3 +237,18 @@ def test_one_name_for_two_recipes_is_two_methods_but_another_machine_is_not(tmp_
     scores, text = pong(file)
     assert scores == expected and "name alone" not in text
     assert "pooled by name alone" in pong(table("method,game,score\nCDWM,Pong,9"), runs / "a")[1]
+
+
+def test_skipping_a_game_gives_the_report_of_a_table_without_it(table, capsys):
+    def printed(text, *flags):
+        assert main(["report", str(table(text)), "--published", "TWM", "--json", *flags]) == 0
+        return capsys.readouterr()
+
+    skipped = printed(WIDE + "Ms Pacman,900,800\nmaze,1,2\n", "--skip", "ms_pacman", "Maze")
+    assert json.loads(skipped.out) == json.loads(printed(WIDE).out)
+    assert "Skipped, as asked: MsPacman, maze." in skipped.err
+    assert report(table(WIDE), skip="Pong").methods["A"]["game_names"] == ["Qbert"]
+    with pytest.raises(InputError, match=r"no game 'Pnog' to skip.*Pong"):
+        report(table(WIDE), skip=["Pnog"])
+    with pytest.raises(InputError, match="Every game is skipped"):
+        report(table(WIDE), skip=["Pong", "Qbert"])

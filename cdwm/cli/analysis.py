@@ -83,6 +83,8 @@ def report(arguments: Sequence[str]) -> None:
     parser.add_argument("paths", nargs="*", default=[], metavar="PATH", help="folders and tables")
     parser.add_argument("--published", nargs="+", metavar="METHOD", help="such as SPR or DreamerV3")
     parser.add_argument("--baseline", metavar="METHOD", help="default: CDWM, or else the first")
+    doc = "games to leave out, such as those that a method was tuned on"
+    parser.add_argument("--skip", nargs="+", action="extend", metavar="GAME", help=doc)
     doc = "whose random and human scores to use (default: standard)"
     parser.add_argument("--references", metavar="standard|table", help=doc)
     doc = f"say what a table's column is: {', '.join(ROLES)}; may be repeated"

@@ -60,6 +60,7 @@ def report(
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
     tasks: Iterable[str] = (),
+    skip: Iterable[str] = (),
 ) -> Report:
     """Compare runs, score tables and the `published` methods of those names.
 
@@ -67,6 +68,7 @@ def report(
     list of those. `games` names the arrays' columns, and `normalised=False` says they are raw.
     Scores are normalised by the `standard` random and human scores, or by a `table`'s own.
     Differences are taken from `baseline`: by default CDWM, or else the first method.
+    `skip` lists games to leave out, such as those that a method was tuned on.
 
     Where a table is ambiguous, `columns` gives columns their roles, as in `{"lr": "method"}`,
     `decimal` is `point` or `comma`, and `tasks` lists names that are no misspelt Atari games.
@@ -80,6 +82,8 @@ def report(
         theirs = published_scores(name)
         sources.scores += [score for score in theirs if score.game in own_games] or theirs
         sources.notes += [REMARKS[name]] if name in REMARKS else []
+    if skip := [skip] if isinstance(skip, str) else list(skip):
+        sources.skip(skip)
     if not sources.scores and not sources.curves:
         raise InputError("There is nothing to report. Give run folders, tables or published names.")
     notes, given = sources.notes, [*sources.scores, *sources.curves]

@@ -22,7 +22,7 @@ from cdwm.reports.score_tables import Score, read_scores, scores_of
 from cdwm.runs.folder import EPISODES
 from cdwm.runs.loading import Run
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, study_file
-from cdwm.tables import Table
+from cdwm.tables import Table, name_key
 
 _CURVE_POINTS = 10
 
@@ -42,6 +42,21 @@ class Sources:
     curves: list[Curve] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     scale: dict[str, tuple[float, float]] = field(default_factory=dict)  # of normalised arrays
+
+    def skip(self, names: list[str]) -> None:
+        """Drop those games, spelled in any way that a table may spell them."""
+        games = {each.game for each in (*self.scores, *self.curves)}
+        skipped: set[str] = set()
+        for name in names:
+            key = name_key(atari_game(name) or name)
+            if not (found := {game for game in games if name_key(game) == key}):
+                raise InputError(f"There is no game {name!r} to skip.{did_you_mean(name, games)}")
+            skipped |= found
+        if skipped == games:
+            raise InputError("Every game is skipped, which leaves nothing to report.")
+        self.scores = [score for score in self.scores if score.game not in skipped]
+        self.curves = [curve for curve in self.curves if curve.game not in skipped]
+        self.notes.append(f"Skipped, as asked: {', '.join(sorted(skipped))}.")
 
 
 def gather(
