@@ -45,7 +45,7 @@ class Sources:
 
     def skip(self, names: list[str]) -> None:
         """Drop those games, spelled in any way that a table may spell them."""
-        games = {each.game for each in (*self.scores, *self.curves)}
+        games = {score.game for score in self.scores} | {curve.game for curve in self.curves}
         skipped: set[str] = set()
         for name in names:
             key = name_key(atari_game(name) or name)
