@@ -90,6 +90,7 @@ nav:
   - Findings:
       - What holds: what-holds.md
       - Results: results.md
+      - Audits by game: by-game.md
       - How the default was chosen: trials.md
       - Speed: speed.md
       - On a GPU: gpu.md

@@ -11,6 +11,7 @@ import numpy as np
 import cdwm
 from benchmarks.timing import ROOT
 from cdwm.audits.scores import auroc, explained
+from cdwm.experiments.atari100k import audit_name
 from cdwm.runs import machine
 from cdwm.runs.records import find_runs
 
@@ -34,6 +35,7 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
     error = predicted - true
     own_error, own_effect = (x - x.mean(1, keepdims=True) for x in (error, true))
     powerless = changed.sum(1) == 0  # states in which no action shows
+    unchanged, in_powerless = (~changed).sum(), (~changed[powerless]).sum()
     within = [x for x in map(auroc, bonus, changed) if x is not None]
     return {name: float(np.sqrt(np.square(x).sum(-1).mean())) for name, x in sizes.items()} | {
         "best_scale": float(scale),
@@ -43,7 +45,7 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
         "share_in_common_by_chance": (error.shape[1] + 1) / (2 * error.shape[1]),
         "effect_r2_between_actions": explained(np.square(own_error), np.square(own_effect)),
         "share_of_states_powerless": float(powerless.mean()),
-        "share_of_unchanged_in_those": float((~changed[powerless]).sum() / (~changed).sum()),
+        "share_of_unchanged_in_those": float(in_powerless / unchanged) if unchanged else None,
         "auroc_between_states": auroc(bonus.mean(1), ~powerless),
         "auroc_within_states": float(np.mean(within)) if within else None,
     }
@@ -52,10 +54,9 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
 if __name__ == "__main__":
     AUDITS.mkdir(exist_ok=True)
     for run in (run for folder in sys.argv[1:] or [str(AGENTS)] for run in find_runs(folder)):
-        game, seed = run.description.env, run.description.config.seed
-        name = f"{game}-{seed}" if seed else game
+        name = audit_name(run)
         audit = cdwm.audit(run.path)
         diagnosis = diagnose(audit)
         found = audit.to_dict() | {"diagnosis": diagnosis, "commit": machine.commit()}
-        (AUDITS / f"{name}.json").write_text(json.dumps(found, indent=1) + "\n")
+        (AUDITS / name).write_text(json.dumps(found, indent=1) + "\n")
         print(name, audit, json.dumps(diagnosis, indent=1), sep="\n")

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-import cdwm
-from cdwm.experiments.measure import WITHOUT
+from cdwm.experiments.measure import WITHOUT, without_each_path
 from cdwm.runs.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, pack
 
@@ -40,6 +39,9 @@ def keep_agent(run: Record) -> None:
 def record(study: str, folders: list[str]) -> None:
     file = RESULTS / f"{study}{STUDY_SUFFIX}"
     new = [run for folder in folders for run in find_runs(folder) if run.result]
+    for run in new:
+        if study == "atari100k" and run.description.config.seed == 0 and not run.packed:
+            without_each_path(run.path)  # now, since a study file keeps no weights
     runs = {identity(run): run for run in [*(find_runs(file) if file.exists() else []), *new]}
     ordered = [runs[key] for key in sorted(runs)]
     file.write_text("".join(pack(run, PACKED) for run in ordered))
@@ -49,7 +51,6 @@ def record(study: str, folders: list[str]) -> None:
     if study == "atari100k":
         for run in new:
             keep_agent(run)
-        cdwm.report(file).figures()["curves"].savefig(RESULTS / "atari100k_curves.png", dpi=110)
 
 
 if __name__ == "__main__":

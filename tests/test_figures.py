@@ -11,6 +11,7 @@ import pytest
 
 from cdwm import Config, experiments
 from cdwm.experiments import measure
+from cdwm.reports.references import published_scores, random_and_human
 from cdwm.runs.records import find_runs
 
 ROOT = Path(__file__).parent.parent
@@ -44,27 +45,31 @@ def test_a_wrong_digit_is_noticed():
         assert_says(["0.25"], [0.256])
 
 
+def published(name):
+    return pd.DataFrame(published_scores(name)).set_index("game").value
+
+
+def normalised(scores):
+    random, human = np.array([random_and_human()[game] for game in scores.index]).T
+    return (scores - random) / (human - random)
+
+
 def test_the_atari_scores():
-    runs = {
-        (run.description.env, run.result["seed"]): run.result
-        for run in find_runs(RESULTS / "atari100k")
-    }
-    rows = table("docs/results.md", "game | seed")
-    assert len(rows) == len(runs)
-    for game, seed, score, spread, _, *costs in rows:
-        run = runs[game, int(seed)]
-        ends = sorted({min(run["scores"]), max(run["scores"])})
-        assert_says(
-            [score, spread, *costs],
-            [run["mean_score"], ends, run["cpu_seconds"] / 60, run["peak_rss_mb"]],
-        )
-    for game, seeds, mean, *_ in table("README.md", "100,000 steps"):
-        scores = [run["mean_score"] for (name, _), run in runs.items() if name == game]
-        assert_says([seeds, mean], [scores, np.mean(scores)])
+    results = pd.DataFrame(run.result for run in find_runs(RESULTS / "atari100k")).set_index("env")
+    others = [published(name).groupby("game").mean() for name in ("SPR", "DreamerV3", "CDWM")]
+    rows = table("docs/results.md", "game | our scores")
+    assert len(rows) == results.index.nunique()
+    for label, *cells in rows:
+        game = label.removesuffix(" †")
+        runs = results.loc[[game]]
+        assert runs.seed.tolist() == list(range(len(runs)))
+        ours = runs.mean_score, normalised(runs.mean_score).mean()
+        costs = runs.cpu_seconds / 60, runs.peak_rss_mb.max()
+        assert_says(cells, [*ours, *(theirs[game] for theirs in others), *costs])
 
 
 def test_the_audits():
-    rows = table("docs/what-holds.md", "game | seed | `effect_r2`")
+    rows = table("docs/by-game.md", "game | seed")
     assert len(rows) == len(find_runs(RESULTS / "atari100k"))
     for game, seed, *cells in rows:
         found = audit(game if seed == "0" else f"{game}-{seed}")
@@ -74,8 +79,9 @@ def test_the_audits():
         assert_says(cells, [r2, lookup, found["drift_leak"], auroc, controls])
     keys = "true_effect_rms", "drift_error_rms", "share_of_error_in_common"
     keys += "share_in_common_by_chance", "effect_r2_between_actions"
-    for game, *cells in table("docs/what-holds.md", "game | size of the true effect"):
-        assert_says(cells, [audit(game)["diagnosis"][key] for key in keys])
+    for game, _, _, *cells in table("docs/by-game.md", "game | actions"):
+        seeds = [audit(path.stem) for path in RESULTS.glob(f"audits/{game}*.json")]
+        assert_says(cells, [np.mean([each["diagnosis"][key] for each in seeds]) for key in keys])
 
 
 def test_the_anchors():
@@ -95,10 +101,11 @@ def test_the_anchors():
 
 
 def test_the_silenced_paths():
-    played = measure.silenced(RESULTS / "atari100k").groupby(["game", "model"]).score
-    found = played.agg(["mean", "min", "max"])
-    for game, *cells in table("docs/what-holds.md", "game | full"):
-        assert_says(cells, found.loc[game].loc[["full", "no f_env", "no f_agent"]].values.ravel())
+    found = measure.silenced(RESULTS / "atari100k").groupby(["game", "model"]).score.mean()
+    rows = table("docs/by-game.md", "game | full")
+    assert len(rows) == len(table("docs/results.md", "game | our scores"))
+    for game, *cells, _, _ in rows:
+        assert_says(cells, found[game][["full", "no f_env", "no f_agent"]].tolist())
 
 
 def test_the_ablations():

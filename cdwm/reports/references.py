@@ -52,6 +52,11 @@ def published_scores(method: str) -> list[Score]:
     )
 
 
+def published_hours() -> dict[str, float]:
+    """The paper's Table 6: about how long each method trains on one game, on a V100."""
+    return {row["method"]: float(row["v100_hours"]) for row in _rows("paper_table6.csv")}
+
+
 def dreamer_curves(game: str) -> list[dict[int, float]]:
     """For each of DreamerV3's published runs, its mean training score by step."""
     runs: dict[str, dict[int, float]] = {}

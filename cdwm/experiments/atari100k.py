@@ -1,0 +1,95 @@
+"""The recorded Atari100k runs across games: their scores, their audits and their silenced paths."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+from cdwm.experiments.measure import silenced
+from cdwm.experiments.tables import need
+from cdwm.reports.references import published_scores, random_and_human
+from cdwm.runs.records import Record, find_runs
+
+DEVELOPMENT_GAMES = "Pong", "Boxing", "Freeway", "Seaquest"  # the default was chosen on these
+# The paper's Section 4.4 sorts twelve games by the path that they should miss more.
+PAPERS_PATH = {
+    **dict.fromkeys(("Pong", "Qbert", "Jamesbond", "Amidar", "Boxing", "MsPacman"), "f_agent"),
+    **dict.fromkeys(
+        ("Seaquest", "Kangaroo", "Freeway", "BankHeist", "Krull", "PrivateEye"), "f_env"
+    ),
+}
+# What a game's `effect_r2` might go with: columns of `by_game`.
+SUSPECTS = {
+    "effect_over_error": "true effect over f_env's error",
+    "actions": "number of actions",
+    "changed_share": "share of actions that change the screen",
+    "normalised": "human-normalised score",
+    "above_spr": "share of SPR's runs that we beat",
+}
+
+
+def audit_name(run: Record) -> str:
+    """The file in `results/audits` that holds a run's audit."""
+    game, seed = run.description.env, run.description.config.seed
+    return f"{game}-{seed}.json" if seed else f"{game}.json"
+
+
+def normalised(game: str, score: float) -> float:
+    random, human = random_and_human()[game]
+    return (score - random) / (human - random)
+
+
+def by_run(study: str | Path) -> Any:
+    """A row for each run of a study file: its result, and the audit that lies beside that file."""
+    rows, spr = [], published_scores("SPR")
+    for run in find_runs(study):
+        game, result = run.description.env, run.result or {}
+        audit = json.loads((run.path.parent / "audits" / audit_name(run)).read_bytes())
+        score, sizes = result["mean_score"], audit["diagnosis"]
+        rivals = np.array([each.value for each in spr if each.game == game])
+        own = {
+            "game": game,
+            "score": score,
+            "normalised": normalised(game, score),
+            "above_spr": (1 + np.sign(score - rivals).mean()) / 2,  # a tie is half
+            "actions": run.description.task.num_actions,
+            "changed_share": audit["changed_share"][0],
+            "effect_over_error": sizes["true_effect_rms"] / sizes["drift_error_rms"],
+            "lookup_r2": audit["controls"]["action only"]["effect_r2"],
+            "shuffled_auroc": audit["controls"]["shuffled actions"]["agency_auroc"],
+        }
+        rows.append(result | audit | sizes | own)
+    return need("pandas").DataFrame(rows)
+
+
+def by_game(study: str | Path) -> Any:
+    """`by_run`, averaged over seeds, so that a game with more runs counts no more."""
+    return by_run(study).groupby("game").mean(numeric_only=True)
+
+
+def correlations(games: Any) -> Any:
+    """Spearman's correlation of `effect_r2` with each of `SUSPECTS`, and Fisher's 95% interval."""
+    rows = {}
+    for name, label in SUSPECTS.items():
+        ranks = games[["effect_r2", name]].dropna().rank()
+        found = scipy.stats.pearsonr(ranks.effect_r2, ranks[name])
+        rows[label] = found.statistic, *found.confidence_interval()
+    return need("pandas").DataFrame(rows, index=["correlation", "low", "high"]).T
+
+
+def paths_missed(study: str | Path) -> Any:
+    """For each game, the mean scores of `silenced`, and the path whose loss costs more.
+
+    That is "neither" unless Welch's test over the games played tells the two apart, at 5%.
+    """
+    rows = {}
+    for game, played in silenced(study).groupby("game"):
+        scores = played.groupby("model").score
+        no_env, no_agent = (scores.get_group(name) for name in ("no f_env", "no f_agent"))
+        summaries = (x for own in (no_env, no_agent) for x in (own.mean(), own.std(), len(own)))
+        gap, chance = scipy.stats.ttest_ind_from_stats(*summaries, equal_var=False)
+        missed = ("f_env" if gap < 0 else "f_agent") if chance < 0.05 else "neither"
+        rows[game] = dict(scores.mean(), missed=missed, paper=PAPERS_PATH.get(game, ""))
+    return need("pandas").DataFrame.from_dict(rows, orient="index")

@@ -1,0 +1,122 @@
+"""Rewrite the tables and pictures that show `results/atari100k.jsonl` and its audits.
+
+python scripts/atari_pages.py
+
+The sentences around them are not rewritten: read them again.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cdwm
+from cdwm.experiments import atari100k
+from cdwm.experiments.atari100k_figures import audit_figure, cost_figure
+from cdwm.reports.references import published_scores
+from cdwm.viz.report_tables import shown_intervals
+
+ROOT = Path(__file__).parent.parent
+STUDY = ROOT / "results" / "atari100k.jsonl"
+Rows = Iterator[list[str]]
+
+
+def replace_table(page: str, header: str, rows: Rows) -> None:
+    """Keep the header of the table that starts like that, and replace its rows."""
+    body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    pattern = rf"(?m)^(\| {re.escape(header)}.*\n.*\n)(?:\|.*\n)*"
+    text, found = re.subn(pattern, lambda old: old[1] + body, (ROOT / page).read_text("utf-8"))
+    if found != 1:
+        raise SystemExit(f"{page} has {found} tables that start with {header!r}.")
+    (ROOT / page).write_text(text, "utf-8")
+
+
+def share(value: float | None, interval: Iterable[float] | None = None) -> str:
+    """To two decimals, with its interval if it has one."""
+    if value is None or np.isnan(value):
+        return "none"
+    ends = "" if interval is None else f" [{', '.join(map(share, interval))}]"
+    return f"{value:z.2f}{ends}"
+
+
+def score(value: float) -> str:
+    return f"{value:z,.{0 if abs(value) >= 100 else 1}f}"
+
+
+def aggregates(games: Any) -> Rows:
+    """From each game's mean over seeds, or the IQM would favour the games with more runs."""
+    published, means = ("SPR", "DreamerV3", "BBF", "CDWM"), games.score.reset_index()
+    reports = [
+        cdwm.report(means.assign(method="CDWM"), published=published, skip=skip).methods
+        for skip in ((), atari100k.DEVELOPMENT_GAMES)
+    ]
+    ours = [(each["CDWM"], shown_intervals(each["CDWM"])[0]) for each in reports]
+    yield ["**ours**", *(share(x[key], ends[key]) for x, ends in ours for key in ("mean", "iqm"))]
+    for name in published:
+        theirs = (each[f"{name} (published)"][key] for each in reports for key in ("mean", "iqm"))
+        yield [f"{'the paper' if name == 'CDWM' else name} (published)", *map(share, theirs)]
+
+
+def scores(runs: Any) -> Rows:
+    published = [
+        pd.DataFrame(published_scores(name)).groupby("game").value.mean()
+        for name in ("SPR", "DreamerV3", "CDWM")
+    ]
+    for game, own in runs.groupby("game"):
+        marks = np.where(own.hardware.str.contains("with bfloat16"), "", " ‡")
+        yield [
+            game + " †" * (game in atari100k.DEVELOPMENT_GAMES),
+            "; ".join(map(score, own.score)),
+            share(own.normalised.mean()),
+            *(score(theirs[game]) for theirs in published),
+            "; ".join((own.cpu_seconds / 60).map("{:.0f}".format) + marks),
+            f"{own.peak_rss_mb.max():,.0f}",
+        ]
+
+
+def audits(runs: Any) -> Rows:
+    for run in runs.itertuples():
+        r2, auroc = (
+            share(getattr(run, k), run.intervals.get(k)) for k in ("effect_r2", "agency_auroc")
+        )
+        yield [
+            run.game, str(run.seed), r2, share(run.lookup_r2), share(run.drift_leak),
+            auroc, share(run.action_only_auroc), share(run.shuffled_auroc),
+        ]  # fmt: skip
+
+
+def errors(games: Any) -> Rows:
+    for game in games.itertuples():
+        yield [
+            game.Index, f"{game.actions:.0f}", f"{game.changed_share:.0%}",
+            f"{game.true_effect_rms:.1f}", f"{game.drift_error_rms:.1f}",
+            f"{game.share_of_error_in_common:.0%}", f"{game.share_in_common_by_chance:.0%}",
+            share(game.effect_r2_between_actions),
+        ]  # fmt: skip
+
+
+def correlations(games: Any) -> Rows:
+    for label, value, *interval in atari100k.correlations(games).itertuples():
+        yield [label.replace("f_env", "`f_env`"), share(value, interval)]
+
+
+def silenced() -> Rows:
+    for game, row in atari100k.paths_missed(STUDY).iterrows():
+        paths = (re.sub(r"f_\w+", r"`\g<0>`", name) for name in (row.missed, row.paper))
+        yield [game, *map(score, row[["full", "no f_env", "no f_agent"]]), *paths]
+
+
+if __name__ == "__main__":
+    runs, games = atari100k.by_run(STUDY), atari100k.by_game(STUDY)
+    replace_table("docs/results.md", "game | our scores", scores(runs))
+    replace_table("docs/by-game.md", "game | seed", audits(runs))
+    replace_table("docs/by-game.md", "game | actions", errors(games))
+    replace_table("docs/by-game.md", "game | full", silenced())
+    replace_table("docs/what-holds.md", "across games", correlations(games))
+    curves = cdwm.report(STUDY).figures()["curves"]
+    pictures = {"cost": cost_figure(STUDY), "audits": audit_figure(STUDY), "curves": curves}
+    for name, figure in pictures.items():
+        figure.savefig(STUDY.with_name(f"atari100k_{name}.png"), dpi=100)
