@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from cdwm import Config, experiments
 from cdwm.experiments import measure
@@ -66,6 +67,24 @@ def test_the_atari_scores():
         ours = runs.mean_score, normalised(runs.mean_score).mean()
         costs = runs.cpu_seconds / 60, runs.peak_rss_mb.max()
         assert_says(cells, [*ours, *(theirs[game] for theirs in others), *costs])
+
+
+def test_the_readmes_aggregates():
+    runs = pd.read_csv(RESULTS / "atari100k.csv")
+    ours = runs.groupby("game").score.mean()
+    held_out = ours.index.drop(["Pong", "Boxing", "Freeway", "Seaquest"])
+    agents = ours, *map(published, ("SPR", "DreamerV3", "BBF", "CDWM"))
+    for (_, *cells), scores in zip(table("README.md", "human-normalised"), agents, strict=True):
+        parts = (normalised(scores[games]) for games in (ours.index, held_out))
+        values = [(part.mean(), stats.trim_mean(part, 0.25)) for part in parts]
+        assert_says([cell.partition("[")[0] for cell in cells], values)
+    text = (ROOT / "README.md").read_text("utf-8")
+    for sentence, values in (
+        (r"trained (\S+) of Atari100k", [len(ours)]),
+        (r"averages (\S+) on Pong and (\S+) on Boxing", [ours.Pong, ours.Boxing]),
+        (r"takes (\S+) to (\S+) minutes", runs.cpu_seconds.agg(["min", "max"]) / 60),
+    ):
+        assert_says(re.search(sentence, text).groups(), list(values))
 
 
 def test_the_audits():
