@@ -60,17 +60,17 @@ def test_a_path_is_missed_only_beyond_the_noise(tmp_path, no_env, no_agent, miss
     assert atari100k.paths_missed(tmp_path / STUDY.name).missed.tolist() == [missed]
 
 
-def test_the_cost_figure_compares_agents_on_the_same_games(games):
-    def mean_of(scores):
-        random, human = np.array([random_and_human()[game] for game in games.index]).T
-        return np.mean((scores[games.index] - random) / (human - random))
-
-    ours = TABLE.groupby("game").mean(numeric_only=True)
+def test_the_cost_figure_compares_agents_on_the_same_games():
+    everything = TABLE.groupby("game").mean(numeric_only=True)
+    held_out = everything.drop(["Pong", "Boxing", "Freeway", "Seaquest"])
     dreamer = pd.DataFrame(published_scores("DreamerV3")).set_index("game").value
-    points = np.vstack([dots.get_offsets() for dots in cost_figure(STUDY).axes[0].collections])
-    assert len(points) == 1 + len(published_hours())
-    for wanted in (ours.cpu_seconds.mean() / 3600, mean_of(ours.score)), (12, mean_of(dreamer)):
-        assert np.isclose(points, wanted, atol=1e-4).all(1).sum() == 1
+    for axes, ours in zip(cost_figure(STUDY).axes, (everything, held_out), strict=True):
+        random, human = np.array([random_and_human()[game] for game in ours.index]).T
+        points = np.vstack([dots.get_offsets() for dots in axes.collections])
+        assert len(points) == 1 + len(published_hours())
+        for hours, scores in (ours.cpu_seconds.mean() / 3600, ours.score), (12, dreamer):
+            score = np.mean((scores[ours.index] - random) / (human - random))
+            assert np.isclose(points, (hours, score), atol=1e-4).all(1).sum() == 1
 
 
 def test_the_audit_figure_has_each_game_in_order_of_its_audit(games):

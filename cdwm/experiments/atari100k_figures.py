@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from statistics import mean, median
 from typing import Any
 
 import numpy as np
@@ -17,39 +16,37 @@ from cdwm.viz.style import EFFECT_COLOUR, new_figure, plotting_style
 def cost_figure(study: str | Path) -> Any:
     """Score against the hours of one run: ours on a CPU, and the paper's Table 6 on a GPU."""
     games, hours = by_game(study), published_hours()
-    scores = {}
     for name in hours:
         theirs = need("pandas").DataFrame(published_scores(name)).groupby("game").value.mean()
-        scores[name] = [normalised(game, theirs[game]) for game in games.index]
+        games[name] = [normalised(game, theirs[game]) for game in games.index]
+    held_out = games.drop(list(DEVELOPMENT_GAMES))
+    parts = {
+        f"{len(games)} of Atari100k's {len(ATARI100K)} games": games.mean(),
+        f"the {len(held_out)} of them that ours was not tuned on": held_out.mean(),
+    }
     cpus = sorted({re.sub(r"\(R\)| Processor|,.*", "", line) for line in by_run(study).hardware})
     with plotting_style() as seaborn:
         colours = dict(zip(hours, seaborn.color_palette("dark", len(hours)), strict=True))
         figure, (panels,) = new_figure(1, 2, (10, 4))
-        for axes, average in zip(panels, (mean, median), strict=True):
-            ours = games.cpu_seconds.mean() / 3600, average(games.normalised)
+        for axes, (title, means) in zip(panels, parts.items(), strict=True):
+            ours = means.cpu_seconds / 3600, means.normalised
             star = axes.scatter(*ours, 220, EFFECT_COLOUR, marker="*")
             axes.annotate("ours", ours, (10, 0), textcoords="offset points", va="center")
             # The published agents crowd together, so their names stand in order in the margin.
-            ranked = sorted(hours, key=lambda name: average(scores[name]))
+            ranked = sorted(hours, key=means.get)
             for name, height in zip(ranked, np.linspace(0.1, 0.95, len(hours)), strict=True):
-                point, colour = (hours[name], average(scores[name])), colours[name]
+                point, colour = (hours[name], means[name]), colours[name]
                 dot = axes.scatter(*point, 30, [colour])
                 axes.annotate(
                     "the paper" if name == "CDWM" else name, point, (1.03, height),
                     textcoords="axes fraction", va="center", fontsize="small", color=colour,
                     arrowprops=dict(arrowstyle="-", color=colour, alpha=0.3, relpos=(0, 0.5)),
                 )  # fmt: skip
-            axes.set(xscale="log", xlim=(0.3, 400), ylim=(0, None))
+            axes.set(title=title, xscale="log", xlim=(0.3, 400), ylim=(0, None))
             axes.set_xticks([1, 10, 100], ["1", "10", "100"])
-            axes.set_xlabel("hours to train on one game")
-            axes.set_ylabel(f"{average.__name__} score (a human is 1)")
+            axes.set(xlabel="hours to train on one game", ylabel="mean score (a human is 1)")
         labels = f"measured, on one CPU core ({' or '.join(cpus)})", "published, for one V100 GPU"
         figure.legend([star, dot], labels, loc="outside lower center", ncols=2, frameon=False)
-        figure.suptitle(
-            f"Every agent on the same {len(games)} of Atari100k's {len(ATARI100K)} games. "
-            f"Ours was tuned on {games.index.isin(DEVELOPMENT_GAMES).sum()} of them.",
-            fontsize="medium",
-        )
     return figure
 
 
