@@ -11,12 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import cdwm
 from cdwm.experiments import atari100k
 from cdwm.experiments.atari100k_figures import audit_figure, cost_figure
-from cdwm.reports.references import published_scores
 from cdwm.viz.report_tables import shown_intervals
 
 ROOT = Path(__file__).parent.parent
@@ -61,10 +59,7 @@ def aggregates(games: Any) -> Rows:
 
 
 def scores(runs: Any) -> Rows:
-    published = [
-        pd.DataFrame(published_scores(name)).groupby("game").value.mean()
-        for name in ("SPR", "DreamerV3", "CDWM")
-    ]
+    published = [atari100k.published_means(name) for name in ("SPR", "DreamerV3", "CDWM")]
     for game, own in runs.groupby("game"):
         marks = np.where(own.hardware.str.contains("with bfloat16"), "", " ‡")
         yield [

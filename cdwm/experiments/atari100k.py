@@ -10,6 +10,7 @@ import scipy
 from cdwm.experiments.measure import silenced
 from cdwm.experiments.tables import need
 from cdwm.reports.references import published_scores, random_and_human
+from cdwm.reports.statistics import improvement
 from cdwm.runs.records import Record, find_runs
 
 DEVELOPMENT_GAMES = "Pong", "Boxing", "Freeway", "Seaquest"  # the default was chosen on these
@@ -41,6 +42,11 @@ def normalised(game: str, score: float) -> float:
     return (score - random) / (human - random)
 
 
+def published_means(method: str) -> Any:
+    """A published agent's mean score on each game."""
+    return need("pandas").DataFrame(published_scores(method)).groupby("game").value.mean()
+
+
 def by_run(study: str | Path) -> Any:
     """A row for each run of a study file: its result, and the audit that lies beside that file."""
     rows, spr = [], published_scores("SPR")
@@ -53,7 +59,7 @@ def by_run(study: str | Path) -> Any:
             "game": game,
             "score": score,
             "normalised": normalised(game, score),
-            "above_spr": (1 + np.sign(score - rivals).mean()) / 2,  # a tie is half
+            "above_spr": float(improvement([np.array([score])], [rivals])),
             "actions": run.description.task.num_actions,
             "changed_share": audit["changed_share"][0],
             "effect_over_error": sizes["true_effect_rms"] / sizes["drift_error_rms"],

@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 
 from cdwm.envs.atari import ATARI100K
-from cdwm.experiments.atari100k import DEVELOPMENT_GAMES, SUSPECTS, by_game, by_run, normalised
-from cdwm.experiments.tables import need
-from cdwm.reports.references import published_hours, published_scores
+from cdwm.experiments.atari100k import (
+    DEVELOPMENT_GAMES,
+    SUSPECTS,
+    by_game,
+    by_run,
+    normalised,
+    published_means,
+)
+from cdwm.reports.references import published_hours
 from cdwm.viz.style import EFFECT_COLOUR, new_figure, plotting_style
 
 
@@ -17,7 +23,7 @@ def cost_figure(study: str | Path) -> Any:
     """Score against the hours of one run: ours on a CPU, and the paper's Table 6 on a GPU."""
     games, hours = by_game(study), published_hours()
     for name in hours:
-        theirs = need("pandas").DataFrame(published_scores(name)).groupby("game").value.mean()
+        theirs = published_means(name)
         games[name] = [normalised(game, theirs[game]) for game in games.index]
     held_out = games.drop(list(DEVELOPMENT_GAMES))
     parts = {
