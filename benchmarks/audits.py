@@ -1,4 +1,4 @@
-"""Audit trained agents, and measure why they miss. Writes `results/audits/GAME[-SEED].json`.
+"""Audit trained agents and why they miss, into `results/audits/[METHOD/]GAME[-SEED].json`.
 
 python -m benchmarks.audits [FOLDER ...]    # every run under them; by default, results/agents
 """
@@ -52,11 +52,11 @@ def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
 
 
 if __name__ == "__main__":
-    AUDITS.mkdir(exist_ok=True)
     for run in (run for folder in sys.argv[1:] or [str(AGENTS)] for run in find_runs(folder)):
         name = audit_name(run)
         audit = cdwm.audit(run.path)
         diagnosis = diagnose(audit)
         found = audit.to_dict() | {"diagnosis": diagnosis, "commit": machine.commit()}
+        (AUDITS / name).parent.mkdir(parents=True, exist_ok=True)
         (AUDITS / name).write_text(json.dumps(found, indent=1) + "\n")
         print(name, audit, json.dumps(diagnosis, indent=1), sep="\n")

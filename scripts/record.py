@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cdwm.experiments.atari100k import is_benchmark_run
 from cdwm.experiments.measure import WITHOUT, without_each_path
 from cdwm.runs.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, pack
@@ -27,8 +28,8 @@ def identity(run: Record) -> tuple[str, str, int]:
 
 
 def keep_agent(run: Record) -> None:
-    _, game, seed = identity(run)
-    if seed == 0 and game in AGENTS and (run.path / WEIGHTS).exists():
+    game = run.description.env
+    if game in AGENTS and (run.path / WEIGHTS).exists():
         target = RESULTS / "agents" / game
         target.mkdir(parents=True, exist_ok=True)
         for name in DESCRIPTION, RESULT, WEIGHTS, WITHOUT:
@@ -36,24 +37,31 @@ def keep_agent(run: Record) -> None:
                 shutil.copyfile(run.path / name, target / name)
 
 
-def record(study: str, folders: list[str]) -> None:
+def record(study: str, new: list[Record]) -> None:
     file = RESULTS / f"{study}{STUDY_SUFFIX}"
-    new = [run for folder in folders for run in find_runs(folder) if run.result]
-    for run in new:
-        if study == "atari100k" and run.description.config.seed == 0 and not run.packed:
-            without_each_path(run.path)  # now, since a study file keeps no weights
     runs = {identity(run): run for run in [*(find_runs(file) if file.exists() else []), *new]}
     ordered = [runs[key] for key in sorted(runs)]
     file.write_text("".join(pack(run, PACKED) for run in ordered))
     table = pd.DataFrame(run.result for run in ordered)
     table = table.rename(columns={"env": "game", "mean_score": "score"})
     table[COLUMNS].round(4).to_csv(file.with_suffix(".csv"), index=False)
-    if study == "atari100k":
-        for run in new:
+
+
+def record_benchmark(study: str, runs: list[Record]) -> None:
+    """The default agent's full runs alone: ablations are trained into the same folder."""
+    for run in runs:
+        if not is_benchmark_run(run):
+            print(f"Left out {run.path}: it is not a full run of the default agent.")
+            continue
+        if run.description.config.seed == 0 and not run.packed:
+            without_each_path(run.path)  # now, since a study file keeps no weights
             keep_agent(run)
+        record(study, [run])
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    record(sys.argv[1], sys.argv[2:])
+    _, study, *folders = sys.argv
+    finished = [run for folder in folders for run in find_runs(folder) if run.result]
+    (record_benchmark if study == "atari100k" else record)(study, finished)

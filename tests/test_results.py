@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pandas as pd
 import pytest
 
 from cdwm import Config, InputError, Sweep, experiments, load_run, make_env, report
+from cdwm.experiments.atari100k import audit_name, is_benchmark_run
+from cdwm.runs.description import Description
 from cdwm.runs.records import find_runs, pack
+from scripts import record
 
 RESULTS = Path(__file__).parent.parent / "results"
 
@@ -25,6 +29,29 @@ def test_a_studys_table_is_that_of_its_runs(study):
 def test_the_atari_runs_have_the_default_config():
     for run in find_runs(RESULTS / "atari100k"):
         assert run.description.config.changes_from(Config()) == {}
+        assert is_benchmark_run(run)
+
+
+@pytest.mark.parametrize(
+    ("method", "change"),
+    [("no bonus", {"bonus": "off"}), ("CDWM", {"steps": 3_000}), ("CDWM", {"eval_episodes": 1})],
+)
+def test_another_run_of_a_game_replaces_nothing_of_the_benchmarks(
+    tmp_path, monkeypatch, capsys, method, change
+):
+    (default,) = find_runs(RESULTS / "agents/Pong")
+    folder = shutil.copytree(default.path, tmp_path / "other")
+    described = json.loads((folder / "run.json").read_text())
+    described |= {"method": method, "config": described["config"] | change}
+    (folder / "run.json").write_text(json.dumps(described))
+    other = default._replace(path=folder, description=Description.read(folder))
+    assert audit_name(default) == "Pong.json" != audit_name(other)
+
+    monkeypatch.setattr(record, "RESULTS", tmp_path)
+    record.record_benchmark("atari100k", [default, other])
+    (recorded,), (kept,) = find_runs(tmp_path / "atari100k"), find_runs(tmp_path / "agents")
+    assert recorded.description == kept.description == default.description
+    assert str(folder) in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("study", ["as_printed", "exploration"])

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import scipy
 
+from cdwm.config import Config
+from cdwm.envs.atari import ATARI100K
 from cdwm.experiments.measure import silenced
 from cdwm.experiments.tables import need
 from cdwm.reports.references import published_scores, random_and_human
 from cdwm.reports.statistics import improvement
 from cdwm.runs.records import Record, find_runs
+from cdwm.sweeps.job import folder_name
 
 DEVELOPMENT_GAMES = "Pong", "Boxing", "Freeway", "Seaquest"  # the default was chosen on these
 # The paper's Section 4.4 sorts twelve games by the path that they should miss more.
@@ -31,10 +34,18 @@ SUSPECTS = {
 }
 
 
+def is_benchmark_run(run: Record) -> bool:
+    """Whether this is the default agent, trained and scored in full on one of the 26 games."""
+    config, default = run.description.config, Config()
+    in_full = (config.steps, config.eval_episodes) == (default.steps, default.eval_episodes)
+    return run.description.env in ATARI100K and in_full and not config.changes_from(default)
+
+
 def audit_name(run: Record) -> str:
-    """The file in `results/audits` that holds a run's audit."""
-    game, seed = run.description.env, run.description.config.seed
-    return f"{game}-{seed}.json" if seed else f"{game}.json"
+    """The file in `results/audits` that holds a run's audit. Other agents get a folder each."""
+    game, seed = folder_name(run.description.env), run.description.config.seed
+    name = f"{game}-{seed}.json" if seed else f"{game}.json"
+    return name if is_benchmark_run(run) else f"{folder_name(run.description.method)}/{name}"
 
 
 def normalised(game: str, score: float) -> float:
