@@ -93,6 +93,13 @@ def errors(games: Any) -> Rows:
         ]  # fmt: skip
 
 
+def verdicts(runs: Any, games: Any) -> Rows:
+    ranked, found = games.effect_r2.sort_values(ascending=False), atari100k.against_lookup(runs)
+    for verdict in "better", "level", "worse":
+        names = [game for game in ranked.index if found[game] == verdict]
+        yield [verdict, str(len(names)), ", ".join(names)]
+
+
 def correlations(games: Any) -> Rows:
     for label, value, *interval in atari100k.correlations(games).itertuples():
         yield [label.replace("f_env", "`f_env`"), share(value, interval)]
@@ -111,6 +118,7 @@ if __name__ == "__main__":
     replace_table("docs/by-game.md", "game | seed", audits(runs))
     replace_table("docs/by-game.md", "game | actions", errors(games))
     replace_table("docs/by-game.md", "game | full", silenced())
+    replace_table("docs/what-holds.md", "beside the lookup", verdicts(runs, games))
     replace_table("docs/what-holds.md", "across games", correlations(games))
     curves = cdwm.report(STUDY).figures()["curves"]
     pictures = {"cost": cost_figure(STUDY), "audits": audit_figure(STUDY), "curves": curves}

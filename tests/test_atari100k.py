@@ -28,6 +28,21 @@ def test_the_share_of_sprs_runs_beaten_is_mann_and_whitneys(games):
         assert games.above_spr[game] == pytest.approx(pairs_won / (100 * len(ours)))
 
 
+@pytest.mark.parametrize(
+    ("intervals", "verdict"),
+    [
+        ([[0.3, 0.5], [0.25, 0.3]], "better"),
+        ([[0.3, 0.5], [0.1, 0.3]], "level"),
+        ([[0.3, 0.5], [0.0, 0.1]], "level"),
+        ([[-2.0, 0.1]], "worse"),
+        ([None], "level"),
+    ],
+)
+def test_every_seed_must_agree_to_part_a_game_from_the_lookup(intervals, verdict):
+    runs = [dict(game="Pong", lookup_r2=0.2, intervals={"effect_r2": own}) for own in intervals]
+    assert atari100k.against_lookup(pd.DataFrame(runs)).to_dict() == {"Pong": verdict}
+
+
 def test_correlations_are_spearmans_with_fishers_interval():
     rng = np.random.default_rng(0)
     made = pd.DataFrame({name: rng.integers(9, size=26) for name in atari100k.SUSPECTS})

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from cdwm import Config, experiments
-from cdwm.experiments import measure
+from cdwm.experiments import atari100k, measure
 from cdwm.reports.references import published_scores, random_and_human
 from cdwm.runs.records import find_runs
 
@@ -79,9 +79,12 @@ def test_the_readmes_aggregates():
         values = [(part.mean(), stats.trim_mean(part, 0.25)) for part in parts]
         assert_says([cell.partition("[")[0] for cell in cells], values)
     text = (ROOT / "README.md").read_text("utf-8")
+    ahead = (ours > published("SPR").groupby("game").mean()[ours.index])[held_out]
     for sentence, values in (
         (r"trained (\S+) of Atari100k", [len(ours)]),
         (r"averages (\S+) on Pong and (\S+) on Boxing", [ours.Pong, ours.Boxing]),
+        (r"all (\S+) games . IQM . mean, the (\S+) untuned", [len(ours), len(held_out)]),
+        (r"beats SPR on (\S+) of the (\S+) untuned", [ahead.sum(), len(ahead)]),
         (r"takes (\S+) to (\S+) minutes", runs.cpu_seconds.agg(["min", "max"]) / 60),
     ):
         assert_says(re.search(sentence, text).groups(), list(values))
@@ -101,6 +104,17 @@ def test_the_audits():
     for game, _, _, *cells in table("docs/by-game.md", "game | actions"):
         seeds = [audit(path.stem) for path in RESULTS.glob(f"audits/{game}*.json")]
         assert_says(cells, [np.mean([each["diagnosis"][key] for each in seeds]) for key in keys])
+
+
+def test_the_games_where_f_agent_beats_the_lookup():
+    found = atari100k.against_lookup(atari100k.by_run(RESULTS / "atari100k"))
+    rows = table("docs/what-holds.md", "beside the lookup")
+    assert {game: row[0] for row in rows for game in row[2].split(", ")} == found.to_dict()
+    for page in "README.md", "docs/what-holds.md":
+        counts = re.search(
+            r"average effect in (\d+) games of (\d+)", (ROOT / page).read_text("utf-8")
+        )
+        assert_says(counts.groups(), [(found == "better").sum(), len(found)])
 
 
 def test_the_anchors():

@@ -86,6 +86,17 @@ def by_game(study: str | Path) -> Any:
     return by_run(study).groupby("game").mean(numeric_only=True)
 
 
+def against_lookup(runs: Any) -> Any:
+    """For each game of `by_run`, whether `f_agent` is "better" or "worse" than the lookup.
+
+    It is "level" unless every seed's interval of `effect_r2` lies to that side of the lookup's.
+    """
+    low, high = np.array([own["effect_r2"] or [-np.inf, np.inf] for own in runs.intervals]).T
+    sides = runs.assign(better=low > runs.lookup_r2, worse=high < runs.lookup_r2)
+    always = sides.groupby("game")[["better", "worse"]].all()
+    return always.idxmax(axis=1).where(always.any(axis=1), "level")
+
+
 def correlations(games: Any) -> Any:
     """Spearman's correlation of `effect_r2` with each of `SUSPECTS`, and Fisher's 95% interval."""
     rows = {}
