@@ -69,7 +69,7 @@ def audit_figure(study: str | Path) -> Any:
         axes.plot(games.effect_r2, games.index, "o", color=EFFECT_COLOUR, label="f_agent")
         axes.axvline(0, color="black", linestyle=":", linewidth=0.8)
         axes.set_xlabel("effect_r2: the share of the true effect explained")
-        axes.legend(loc="lower right")
+        axes.legend(loc="upper left")
         for name, axes in panels.items():
             axes.plot(games[name], games.effect_r2, "o", color=EFFECT_COLOUR)
             axes.set(xlabel=SUSPECTS[name], ylabel="effect_r2")
