@@ -52,11 +52,11 @@ def record_benchmark(study: str, runs: list[Record]) -> None:
     for run in runs:
         if not is_benchmark_run(run):
             print(f"Left out {run.path}: it is not a full run of the default agent.")
-            continue
-        if run.description.config.seed == 0 and not run.packed:
+        elif run.description.config.seed == 0 and not run.packed:
             without_each_path(run.path)  # now, since a study file keeps no weights
             keep_agent(run)
-        record(study, [run])
+    if taken := list(filter(is_benchmark_run, runs)):
+        record(study, taken)
 
 
 if __name__ == "__main__":
