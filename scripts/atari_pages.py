@@ -112,7 +112,8 @@ def silenced() -> Rows:
 
 
 if __name__ == "__main__":
-    runs, games = atari100k.by_run(STUDY), atari100k.by_game(STUDY)
+    runs = atari100k.by_run(STUDY)
+    games = atari100k.over_seeds(runs)
     replace_table("README.md", "human-normalised", aggregates(games))
     replace_table("docs/results.md", "game | our scores", scores(runs))
     replace_table("docs/by-game.md", "game | seed", audits(runs))

@@ -62,6 +62,8 @@ def test_correlations_are_spearmans_with_fishers_interval():
         ([1, 2, 3], [11, 12, 13], "f_env"),
         ([11, 12, 13], [1, 2, 3], "f_agent"),
         ([1, 5, 9], [3, 7, 11], "neither"),
+        ([1, 5, 9] * 20, [3, 7, 11] * 20, "neither"),  # playing a game again is no new evidence
+        ([5, 5, 5], [11, 12, 13], "f_env"),
         ([5, 5, 5], [5, 5, 5], "neither"),
         ([5, 5, 5], [0, 0, 0], "f_agent"),
     ],

@@ -81,9 +81,13 @@ def by_run(study: str | Path) -> Any:
     return need("pandas").DataFrame(rows)
 
 
+def over_seeds(runs: Any) -> Any:
+    """The means of `by_run` for each game, so that a game with more runs counts no more."""
+    return runs.groupby("game").mean(numeric_only=True)
+
+
 def by_game(study: str | Path) -> Any:
-    """`by_run`, averaged over seeds, so that a game with more runs counts no more."""
-    return by_run(study).groupby("game").mean(numeric_only=True)
+    return over_seeds(by_run(study))
 
 
 def against_lookup(runs: Any) -> Any:
@@ -107,17 +111,24 @@ def correlations(games: Any) -> Any:
     return need("pandas").DataFrame(rows, index=["correlation", "low", "high"]).T
 
 
+def _sample(scores: Any) -> tuple[float, float, int]:
+    """Mean, spread and size. A lone score has no spread, so any size above 1 gives one result."""
+    return scores.mean(), scores.std(), max(scores.nunique(), 2)
+
+
 def paths_missed(study: str | Path) -> Any:
     """For each game, the mean scores of `silenced`, and the path whose loss costs more.
 
-    That is "neither" unless Welch's test over the games played tells the two apart, at 5%.
+    That is "neither" unless Welch's test tells the two apart, at 5%. No-op starts often lead to
+    the very same game, so games that end on one score count as one in the test's sample sizes.
     """
     rows = {}
     for game, played in silenced(study).groupby("game"):
         scores = played.groupby("model").score
         no_env, no_agent = (scores.get_group(name) for name in ("no f_env", "no f_agent"))
-        summaries = (x for own in (no_env, no_agent) for x in (own.mean(), own.std(), len(own)))
-        gap, chance = scipy.stats.ttest_ind_from_stats(*summaries, equal_var=False)
+        gap, chance = scipy.stats.ttest_ind_from_stats(
+            *_sample(no_env), *_sample(no_agent), equal_var=False
+        )
         missed = ("f_env" if gap < 0 else "f_agent") if chance < 0.05 else "neither"
         rows[game] = dict(scores.mean(), missed=missed, paper=PAPERS_PATH.get(game, ""))
     return need("pandas").DataFrame.from_dict(rows, orient="index")

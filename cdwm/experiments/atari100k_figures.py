@@ -13,6 +13,7 @@ from cdwm.experiments.atari100k import (
     by_game,
     by_run,
     normalised,
+    over_seeds,
     published_means,
 )
 from cdwm.reports.references import published_hours
@@ -21,7 +22,8 @@ from cdwm.viz.style import EFFECT_COLOUR, new_figure, plotting_style
 
 def cost_figure(study: str | Path) -> Any:
     """Score against the hours of one run: ours on a CPU, and the paper's Table 6 on a GPU."""
-    games, hours = by_game(study), published_hours()
+    runs, hours = by_run(study), published_hours()
+    games = over_seeds(runs)
     for name in hours:
         theirs = published_means(name)
         games[name] = [normalised(game, theirs[game]) for game in games.index]
@@ -30,7 +32,7 @@ def cost_figure(study: str | Path) -> Any:
         f"{len(games)} of Atari100k's {len(ATARI100K)} games": games.mean(),
         f"the {len(held_out)} of them that ours was not tuned on": held_out.mean(),
     }
-    cpus = sorted({re.sub(r"\(R\)| Processor|,.*", "", line) for line in by_run(study).hardware})
+    cpus = sorted({re.sub(r"\(R\)| Processor|,.*", "", line) for line in runs.hardware})
     with plotting_style() as seaborn:
         colours = dict(zip(hours, seaborn.color_palette("dark", len(hours)), strict=True))
         figure, (panels,) = new_figure(1, 2, (10, 4))
