@@ -67,6 +67,7 @@ def test_the_atari_scores():
         ours = runs.mean_score, normalised(runs.mean_score).mean()
         costs = runs.cpu_seconds / 60, runs.peak_rss_mb.max()
         assert_says(cells, [*ours, *(theirs[game] for theirs in others), *costs])
+        assert runs.mean_score.mean() < others[-1][game]  # as what-holds.md says of Table 1
 
 
 def test_the_readmes_aggregates():
