@@ -89,6 +89,8 @@ def test_the_readmes_aggregates():
         (r"takes (\S+) to (\S+) minutes", runs.cpu_seconds.agg(["min", "max"]) / 60),
     ):
         assert_says(re.search(sentence, text).groups(), list(values))
+    peak = max(run.result["peak_rss_mb"] for run in find_runs(RESULTS / "atari100k"))
+    assert peak / 1024 <= float(re.search(r"at most (\S+) GiB of memory", text)[1])
 
 
 def test_the_audits():
