@@ -11,6 +11,7 @@ import pytest
 
 from cdwm import Config, InputError, Sweep, experiments, load_run, make_env, report
 from cdwm.experiments.atari100k import audit_name, is_benchmark_run
+from cdwm.runs import memory
 from cdwm.runs.description import Description
 from cdwm.runs.records import find_runs, pack
 from scripts import record
@@ -30,6 +31,13 @@ def test_the_atari_runs_have_the_default_config():
     for run in find_runs(RESULTS / "atari100k"):
         assert run.description.config.changes_from(Config()) == {}
         assert is_benchmark_run(run)
+
+
+def test_a_sweep_sets_aside_the_memory_that_the_atari_runs_took():
+    runs = find_runs(RESULTS / "atari100k")
+    taken = np.array([run.result["peak_rss_mb"] * 2**20 for run in runs])
+    planned = np.array([memory.total(run.description.task, run.description.config) for run in runs])
+    assert (taken < planned).all() and (planned < 2 * taken).all()
 
 
 @pytest.mark.parametrize(

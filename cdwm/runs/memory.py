@@ -64,7 +64,13 @@ def needs(task: Task, config: Config, gpu: bool = False) -> dict[str, float]:
 
 
 def total(task: Task, config: Config, gpu: bool = False) -> float:
-    return (_CUDA_LIBRARIES if gpu else _LIBRARIES) + sum(needs(task, config, gpu).values())
+    """Bytes to set aside for a run: on the card, or on the host while it writes a checkpoint."""
+    parts = needs(task, config, gpu)
+    if gpu:
+        return _CUDA_LIBRARIES + sum(parts.values())
+    # A checkpoint passes through three copies of the replay, and some games compress badly.
+    filled = parts["replay_capacity"] * min(1, config.steps / config.replay_capacity)
+    return _LIBRARIES + sum(parts.values()) + 3 * filled
 
 
 def check_fits(task: Task, config: Config, device: torch.device, training: bool = True) -> None:
