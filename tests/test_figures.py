@@ -67,7 +67,8 @@ def test_the_atari_scores():
         ours = runs.mean_score, normalised(runs.mean_score).mean()
         costs = runs.cpu_seconds / 60, runs.peak_rss_mb.max()
         assert_says(cells, [*ours, *(theirs[game] for theirs in others), *costs])
-        assert runs.mean_score.mean() < others[-1][game]  # as what-holds.md says of Table 1
+        # As the README and what-holds.md say of Table 1.
+        assert (runs.mean_score.mean() > others[-1][game]) == (game == "UpNDown")
 
 
 def test_the_readmes_aggregates():
@@ -82,13 +83,16 @@ def test_the_readmes_aggregates():
     text = (ROOT / "README.md").read_text("utf-8")
     ahead = (ours > published("SPR").groupby("game").mean()[ours.index])[held_out]
     for sentence, values in (
-        (r"trained (\S+) of Atari100k", [len(ours)]),
+        (r"trained all (\S+) of Atari100k", [len(ours)]),
         (r"averages (\S+) on Pong and (\S+) on Boxing", [ours.Pong, ours.Boxing]),
         (r"all (\S+) games . IQM . mean, the (\S+) untuned", [len(ours), len(held_out)]),
         (r"beats SPR on (\S+) of the (\S+) untuned", [ahead.sum(), len(ahead)]),
         (r"takes (\S+) to (\S+) minutes", runs.cpu_seconds.agg(["min", "max"]) / 60),
     ):
         assert_says(re.search(sentence, text).groups(), list(values))
+    scaled, spr = normalised(ours), normalised(published("SPR").groupby("game").mean())
+    assert scaled[["Breakout", "Boxing", "Krull"]].sum() > scaled.sum() / 2
+    assert scaled.median() < spr.median()
     peak = max(run.result["peak_rss_mb"] for run in find_runs(RESULTS / "atari100k"))
     assert peak / 1024 <= float(re.search(r"at most (\S+) GiB of memory", text)[1])
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cdwm.envs.atari import ATARI100K
 from cdwm.experiments.atari100k import (
     DEVELOPMENT_GAMES,
     SUSPECTS,
@@ -29,7 +28,7 @@ def cost_figure(study: str | Path) -> Any:
         games[name] = [normalised(game, theirs[game]) for game in games.index]
     held_out = games.drop(list(DEVELOPMENT_GAMES))
     parts = {
-        f"{len(games)} of Atari100k's {len(ATARI100K)} games": games.mean(),
+        f"{len(games)} games of Atari100k": games.mean(),
         f"the {len(held_out)} of them that ours was not tuned on": held_out.mean(),
     }
     cpus = sorted({re.sub(r"\(R\)| Processor|,.*", "", line) for line in runs.hardware})
