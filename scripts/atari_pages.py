@@ -1,4 +1,4 @@
-"""Rewrite the tables and pictures that show `results/atari100k.jsonl` and its audits.
+"""Rewrite the tables and pictures that show `results/atari100k.jsonl`, its audits and ablations.
 
 python scripts/atari_pages.py
 
@@ -19,6 +19,7 @@ from cdwm.viz.report_tables import shown_intervals
 
 ROOT = Path(__file__).parent.parent
 STUDY = ROOT / "results" / "atari100k.jsonl"
+ABLATIONS = STUDY.with_name("ablations.jsonl")
 Rows = Iterator[list[str]]
 
 
@@ -111,6 +112,13 @@ def silenced() -> Rows:
         yield [game, *map(score, row[["full", "no f_env", "no f_agent"]]), *paths]
 
 
+def ablations(runs: Any) -> Rows:
+    for game, variants in atari100k.by_run(ABLATIONS).groupby("game"):
+        for name, own in [("full", runs[runs.game == game]), *variants.groupby("method")]:
+            audited = ("; ".join(map(share, own[key])) for key in ("effect_r2", "lookup_r2"))
+            yield [game, name, "; ".join(map(score, own.score)), *audited]
+
+
 if __name__ == "__main__":
     runs = atari100k.by_run(STUDY)
     games = atari100k.over_seeds(runs)
@@ -121,6 +129,7 @@ if __name__ == "__main__":
     replace_table("docs/by-game.md", "game | full", silenced())
     replace_table("docs/what-holds.md", "beside the lookup", verdicts(runs, games))
     replace_table("docs/what-holds.md", "across games", correlations(games))
+    replace_table("docs/what-holds.md", "game | agent", ablations(runs))
     curves = cdwm.report(STUDY).figures()["curves"]
     pictures = {"cost": cost_figure(STUDY), "audits": audit_figure(STUDY), "curves": curves}
     for name, figure in pictures.items():

@@ -14,6 +14,7 @@ from cdwm import Config, experiments
 from cdwm.experiments import atari100k, measure
 from cdwm.reports.references import published_scores, random_and_human
 from cdwm.runs.records import find_runs
+from cdwm.sweeps.job import folder_name
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"
@@ -155,6 +156,20 @@ def test_the_ablations():
     for variant, *cells in rows:
         row = found.loc[variant.replace("`", ""), ["mean", "difference", "low", "high"]]
         assert_says(cells, row.dropna().tolist())
+
+
+def test_the_ablations_on_atari():
+    runs = pd.concat(pd.read_csv(RESULTS / f"{study}.csv") for study in ("atari100k", "ablations"))
+    runs = runs[runs.game.isin(runs.game[runs.method != "CDWM"])].groupby(["game", "method"])
+    rows = table("docs/what-holds.md", "game | agent")
+    assert len(rows) == len(runs)
+    for game, agent, *cells in rows:
+        own = runs.get_group((game, "CDWM" if agent == "full" else agent))
+        assert own.seed.tolist() == list(range(len(own)))
+        folder = "" if agent == "full" else f"{folder_name(agent)}/"
+        found = [audit(folder + (f"{game}-{seed}" if seed else game)) for seed in own.seed]
+        lookups = [each["controls"]["action only"]["effect_r2"] for each in found]
+        assert_says(cells, [own.score, [each["effect_r2"] for each in found], lookups])
 
 
 def test_the_trials():

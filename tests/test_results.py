@@ -33,6 +33,13 @@ def test_the_atari_runs_have_the_default_config():
         assert is_benchmark_run(run)
 
 
+def test_each_atari_ablation_changes_one_setting_of_a_full_run():
+    planned = {"monolithic": {"dynamics": "monolithic"}, "no bonus": {"bonus": "off"}}
+    for _, run, result, _ in find_runs(RESULTS / "ablations"):
+        assert run.config.changes_from(Config()) == planned[run.method]
+        assert (result["steps"], len(result["scores"])) == (100_000, 20)
+
+
 def test_a_sweep_sets_aside_the_memory_that_the_atari_runs_took():
     runs = find_runs(RESULTS / "atari100k")
     taken = np.array([run.result["peak_rss_mb"] * 2**20 for run in runs])
