@@ -37,8 +37,9 @@ def assert_says(cells, values):
         assert float(digits) == pytest.approx(value * (100 if "%" in text else 1), abs=half), cells
 
 
-def audit(game):
-    return json.loads((RESULTS / f"audits/{game}.json").read_text())
+def audit(game, seed=0):
+    name = f"{game}-{seed}" if seed else game
+    return json.loads((RESULTS / f"audits/{name}.json").read_text())
 
 
 def test_a_wrong_digit_is_noticed():
@@ -69,7 +70,8 @@ def test_the_atari_scores():
         costs = runs.cpu_seconds / 60, runs.peak_rss_mb.max()
         assert_says(cells, [*ours, *(theirs[game] for theirs in others), *costs])
         # As the README and what-holds.md say of Table 1.
-        assert (runs.mean_score.mean() > others[-1][game]) == (game == "UpNDown")
+        lead = runs.mean_score.mean() - others[-1][game]
+        assert lead > 0 if game == "UpNDown" else lead < 0
 
 
 def test_the_readmes_aggregates():
@@ -82,7 +84,8 @@ def test_the_readmes_aggregates():
         values = [(part.mean(), stats.trim_mean(part, 0.25)) for part in parts]
         assert_says([cell.partition("[")[0] for cell in cells], values)
     text = (ROOT / "README.md").read_text("utf-8")
-    ahead = (ours > published("SPR").groupby("game").mean()[ours.index])[held_out]
+    spr = published("SPR").groupby("game").mean()
+    ahead = (ours > spr[ours.index])[held_out]
     for sentence, values in (
         (r"trained all (\S+) of Atari100k", [len(ours)]),
         (r"averages (\S+) on Pong and (\S+) on Boxing", [ours.Pong, ours.Boxing]),
@@ -91,9 +94,9 @@ def test_the_readmes_aggregates():
         (r"takes (\S+) to (\S+) minutes", runs.cpu_seconds.agg(["min", "max"]) / 60),
     ):
         assert_says(re.search(sentence, text).groups(), list(values))
-    scaled, spr = normalised(ours), normalised(published("SPR").groupby("game").mean())
+    scaled = normalised(ours)
     assert scaled[["Breakout", "Boxing", "Krull"]].sum() > scaled.sum() / 2
-    assert scaled.median() < spr.median()
+    assert scaled.median() < normalised(spr).median()
     peak = max(run.result["peak_rss_mb"] for run in find_runs(RESULTS / "atari100k"))
     assert peak / 1024 <= float(re.search(r"at most (\S+) GiB of memory", text)[1])
 
@@ -102,7 +105,7 @@ def test_the_audits():
     rows = table("docs/by-game.md", "game | seed")
     assert len(rows) == len(find_runs(RESULTS / "atari100k"))
     for game, seed, *cells in rows:
-        found = audit(game if seed == "0" else f"{game}-{seed}")
+        found = audit(game, int(seed))
         r2, auroc = ([found[k], *found["intervals"][k]] for k in ("effect_r2", "agency_auroc"))
         controls = found["action_only_auroc"], found["controls"]["shuffled actions"]["agency_auroc"]
         lookup = found["controls"]["action only"]["effect_r2"]
@@ -167,7 +170,7 @@ def test_the_ablations_on_atari():
         own = runs.get_group((game, "CDWM" if agent == "full" else agent))
         assert own.seed.tolist() == list(range(len(own)))
         folder = "" if agent == "full" else f"{folder_name(agent)}/"
-        found = [audit(folder + (f"{game}-{seed}" if seed else game)) for seed in own.seed]
+        found = [audit(folder + game, seed) for seed in own.seed]
         lookups = [each["controls"]["action only"]["effect_r2"] for each in found]
         assert_says(cells, [own.score, [each["effect_r2"] for each in found], lookups])
 
