@@ -101,4 +101,5 @@ nav:
       - Config: reference/config.md
       - Command line: reference/cli.md
       - Python: reference/api.md
+      - Changelog: CHANGELOG.md
       - Contributing: CONTRIBUTING.md

@@ -45,11 +45,10 @@ def score(value: float) -> str:
     return f"{value:z,.{0 if abs(value) >= 100 else 1}f}"
 
 
-def aggregates(games: Any) -> Rows:
-    """From each game's mean over seeds, or the IQM would favour the games with more runs."""
-    published, means = ("SPR", "DreamerV3", "BBF", "CDWM"), games.score.reset_index()
+def aggregates() -> Rows:
+    published = "SPR", "DreamerV3", "BBF", "CDWM"
     reports = [
-        cdwm.report(means.assign(method="CDWM"), published=published, skip=skip).methods
+        cdwm.report(STUDY, published=published, skip=skip).methods
         for skip in ((), atari100k.DEVELOPMENT_GAMES)
     ]
     ours = [(each["CDWM"], shown_intervals(each["CDWM"])[0]) for each in reports]
@@ -122,7 +121,7 @@ def ablations(runs: Any) -> Rows:
 if __name__ == "__main__":
     runs = atari100k.by_run(STUDY)
     games = atari100k.over_seeds(runs)
-    replace_table("README.md", "human-normalised", aggregates(games))
+    replace_table("README.md", "human-normalised", aggregates())
     replace_table("docs/results.md", "game | our scores", scores(runs))
     replace_table("docs/by-game.md", "game | seed", audits(runs))
     replace_table("docs/by-game.md", "game | actions", errors(games))

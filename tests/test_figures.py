@@ -74,14 +74,22 @@ def test_the_atari_scores():
         assert lead > 0 if game == "UpNDown" else lead < 0
 
 
+def mean_and_iqm(scores):
+    """By brute force: every game's runs are repeated until it has as many as any other."""
+    games = [runs.to_numpy() for _, runs in scores.groupby("game")]
+    size = 4 * np.lcm.reduce([len(runs) for runs in games])
+    even = np.concatenate([runs.repeat(size // len(runs)) for runs in games])
+    return even.mean(), stats.trim_mean(even, 0.25)
+
+
 def test_the_readmes_aggregates():
     runs = pd.read_csv(RESULTS / "atari100k.csv")
     ours = runs.groupby("game").score.mean()
     held_out = ours.index.drop(["Pong", "Boxing", "Freeway", "Seaquest"])
-    agents = ours, *map(published, ("SPR", "DreamerV3", "BBF", "CDWM"))
+    agents = runs.set_index("game").score, *map(published, ("SPR", "DreamerV3", "BBF", "CDWM"))
     for (_, *cells), scores in zip(table("README.md", "human-normalised"), agents, strict=True):
         parts = (normalised(scores[games]) for games in (ours.index, held_out))
-        values = [(part.mean(), stats.trim_mean(part, 0.25)) for part in parts]
+        values = list(map(mean_and_iqm, parts))
         assert_says([cell.partition("[")[0] for cell in cells], values)
     text = (ROOT / "README.md").read_text("utf-8")
     spr = published("SPR").groupby("game").mean()

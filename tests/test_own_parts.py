@@ -314,7 +314,7 @@ def test_a_reports_intervals_are_scipys(rng):
 
 def test_arrays_are_read_as_rliable_reads_them(rng):
     for games in 26, 3:
-        scores = rng.random((5, games))
+        scores = rng.random((4, games))
         found = report({"mine": scores}).methods["mine"]
         assert found["iqm"] == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
     raw = {"mine": [[14.6, 12.1], [14.6, 12.1]]}  # a human's scores

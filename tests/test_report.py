@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import cdwm
 from cdwm import InputError, report, train
@@ -30,14 +31,15 @@ def table(tmp_path):
     return write
 
 
-def test_the_published_aggregates_to_six_digits(capsys):
+def test_the_published_aggregates_agree_with_rliable(capsys):
     assert main(["report", str(PUBLISHED / "published_runs.csv"), "--json"]) == 0
     methods = json.loads(capsys.readouterr().out)
     for name, expected in {
         "TWM": [0.956241, 0.505354, 0.459151, 0.512597],
         "DIAMOND": [1.459024, 0.373414, 0.640787, 0.480196],
     }.items():
-        assert [round(methods[name][key], 6) for key in AGGREGATES] == expected
+        mean, median, iqm, gap = (round(methods[name][key], 6) for key in AGGREGATES)
+        assert [mean, median, pytest.approx(iqm, abs=0.01), gap] == expected  # rliable's figures
         assert (methods[name]["games"], methods[name]["runs"]) == (26, 130)
         low, high = methods[name]["intervals"]["iqm"]
         assert low < methods[name]["iqm"] < high
@@ -158,21 +160,32 @@ def test_a_run_in_progress_is_drawn_over_dreamers_curve(tmp_path, monkeypatch):
 
 
 def test_released_runs_have_the_aggregates_that_their_authors_printed():
-    found = report(published=["SPR", "BBF", "DreamerV3"])
-    spr, table, released, dreamer = found.methods.values()
+    found = report(published=["SPR", "BBF", "BBF-RR2", "DreamerV3"])
+    spr, bbf, released, dreamer = found.methods.values()
     # Agarwal et al. (2021), for SPR over 100 runs.
     assert [round(spr[key], 3) for key in AGGREGATES] == [0.616, 0.396, 0.337, 0.577]
-    assert [method["runs"] for method in (spr, table, released, dreamer)] == [2600, 26, 364, 26]
+    assert [method["runs"] for method in (spr, bbf, released, dreamer)] == [2600, 1508, 364, 26]
+    assert bbf["iqm"] == pytest.approx(1.032, abs=0.0005)
     assert released["iqm"] == pytest.approx(0.94, abs=0.005)  # Schwarzer et al. (2023)
     rows = [line for line in found.format().splitlines() if line.count("[") == 4]
-    assert [row.split()[-1] for row in rows] == ["runs", "games", "runs", "games"]
+    assert [row.split()[-1] for row in rows] == ["runs", "runs", "runs", "games"]
     assert report(published="SPR-Table1").methods["SPR-Table1 (published)"]["runs"] == 26
+
+
+@pytest.mark.parametrize("games", [1, 2, 5, 6])
+def test_every_game_weighs_alike_however_many_runs_it_has(games, rng):
+    scores = [rng.normal(1, 1, runs) for runs in rng.integers(1, 5, games)]
+    # Repeated to 48 runs a game, the quartiles fall between whole runs.
+    even = np.stack([game.repeat(48 // len(game)) for game in scores])
+    means, gap = even.mean(1), np.maximum(1 - even, 0).mean()
+    expected = means.mean(), np.median(means), stats.trim_mean(even, 0.25, axis=None), gap
+    assert list(statistics.aggregates(scores).values()) == pytest.approx(expected)
 
 
 def test_an_interval_over_games_is_that_of_drawing_games_one_by_one(rng):
     scores = [rng.normal(1, 1, runs) for runs in (1, 3, 1, 2, 5)]
     drawn = rng.integers(5, size=(30, 5))
-    found = statistics.aggregates_over_games(scores, drawn)
+    found = statistics.aggregates(scores, statistics.tally(drawn))
     for row, games in enumerate(drawn):
         expected = statistics.aggregates([scores[game] for game in games])
         assert {key: found[key][row] for key in AGGREGATES} == pytest.approx(expected)

@@ -16,7 +16,8 @@ from cdwm.errors import InputError, printable
 _PACKAGES = Path(__file__).parent.parent.parent
 _IN_WHEEL = _PACKAGES / "cdwm/course/material"  # see pyproject.toml
 _MATERIAL = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGES  # or else this is a checkout
-_COURSE = "notebooks", "results", "docs", "experiments", "README.md", "CONTRIBUTING.md"
+_PAGES = "README.md", "CHANGELOG.md", "CONTRIBUTING.md"
+_COURSE = "notebooks", "results", "docs", "experiments", *_PAGES
 # The pages link to these. They go under source/, where Python will not import them by mistake.
 _SOURCE = {"cdwm": _PACKAGES, "toy_envs": _PACKAGES}
 _SOURCE |= {"benchmarks": _MATERIAL, "pyproject.toml": _MATERIAL}

@@ -12,10 +12,11 @@ _FOLDER = Path(__file__).with_name("published")
 ATARI100K_STEPS = 100_000
 REMARKS = {  # where one agent has two sets of figures
     "spr": "SPR (published) is its 100 released runs a game. Table 1's column is SPR-Table1.",
+    "bbf": "BBF (published) is its released runs at replay ratio 8. Table 1's column is "
+    "BBF-Table1.",
     "bbf-rr2": "BBF-RR2 (published) is BBF's 14 released runs a game at replay ratio 2. "
-    "They are not the runs behind Table 1's column, BBF (published), which scores higher.",
+    "Its headline runs, BBF (published), score higher.",
 }
-WITH_RUNS = {"bbf": ["bbf", "bbf-rr2"]}  # a column of Table 1, and released runs of another setting
 
 
 @cache
@@ -40,7 +41,9 @@ def _methods(*files: str) -> dict[str, list[Score]]:
 
 def published_scores(method: str) -> list[Score]:
     """A method's own released runs where we have them, or else its column of Table 1."""
-    runs = _methods("published_runs.csv", "published_runs_spr_bbf.csv")
+    runs = _methods(
+        "published_runs.csv", "published_runs_spr_bbf.csv", "published_runs_bbf_rr8.csv"
+    )
     table1 = _methods("paper_table1.csv")
     known = table1 | runs | {f"{name}-Table1": table1[name] for name in runs if name in table1}
     for name, scores in known.items():

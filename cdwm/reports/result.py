@@ -15,7 +15,6 @@ from cdwm.reports.limits import COMBINATIONS, METHODS, check_limit
 from cdwm.reports.references import (
     ATARI100K_STEPS,
     REMARKS,
-    WITH_RUNS,
     published_scores,
     random_and_human,
 )
@@ -77,8 +76,7 @@ def report(
     sources = gather(paths, None if games is None else list(games), normalised, reading)
     published = [published] if isinstance(published, str) else published
     own_games = {score.game for score in sources.scores}
-    asked = (also for name in published for also in WITH_RUNS.get(name.lower(), [name.lower()]))
-    for name in dict.fromkeys(asked):
+    for name in dict.fromkeys(map(str.lower, published)):
         theirs = published_scores(name)
         sources.scores += [score for score in theirs if score.game in own_games] or theirs
         sources.notes += [REMARKS[name]] if name in REMARKS else []

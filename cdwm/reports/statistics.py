@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-import scipy  # it loads `stats`, which is slow to import, only when that is first used
 
 from cdwm.devices.arrays import Array
 
@@ -13,16 +12,31 @@ _SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 AGGREGATES = {"mean": "mean", "median": "median", "iqm": "IQM", "optimality_gap": "optimality gap"}
 
 
-def aggregates(scores: list[Array]) -> dict[str, Array]:
-    """Mean and median are over the games' means; IQM and optimality gap are over all runs."""
+def aggregates(scores: list[Array], draws: Array | None = None) -> dict[str, Array]:
+    """Every game weighs alike, and shares its weight equally among its runs.
+
+    `draws` `[..., games]` says how often each game counts, as in a bootstrap. By default, once.
+    """
+    sizes = np.array([game.shape[-1] for game in scores])
+    draws = np.ones(len(scores)) if draws is None else draws
     means = np.stack([game.mean(-1) for game in scores], -1)
-    runs = np.concatenate(scores, -1)
+    runs, weights = np.concatenate(scores, -1), (draws / sizes).repeat(sizes, -1)
     return {
-        "mean": means.mean(-1),
-        "median": np.median(means, -1),
-        "iqm": scipy.stats.trim_mean(runs, 0.25, axis=-1),
-        "optimality_gap": np.maximum(1 - runs, 0).mean(-1),
+        "mean": _mean_between(0, 1, means, draws),
+        # The middle game, or the middle two: half a game's weight on each side of the centre.
+        "median": _mean_between(0.5 - 0.5 / len(scores), 0.5 + 0.5 / len(scores), means, draws),
+        "iqm": _mean_between(0.25, 0.75, runs, weights),
+        "optimality_gap": (weights * np.maximum(1 - runs, 0)).sum(-1) / weights.sum(-1),
     }
+
+
+def _mean_between(low: float, high: float, values: Array, weights: Array) -> Array:
+    """The weighted mean between two quantiles. A value that straddles one counts in part."""
+    values, weights = np.broadcast_arrays(values, weights / weights.sum(-1, keepdims=True))
+    order = values.argsort(-1)
+    values, weights = (np.take_along_axis(part, order, -1) for part in (values, weights))
+    inside = np.diff(weights.cumsum(-1).clip(low, high), prepend=low)
+    return (inside * values).sum(-1) / (high - low)
 
 
 def profile(scores: list[Array], thresholds: Array, counts: list[Array] | None = None) -> Array:
@@ -72,23 +86,6 @@ def tally(drawn: Array) -> Array:
     """From samples `[samples, n]` of the numbers below `n`, how often each has each number."""
     places = drawn + drawn.shape[1] * np.arange(len(drawn))[:, None]
     return np.bincount(places.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
-
-
-def aggregates_over_games(scores: list[Array], drawn: Array) -> dict[str, Array]:
-    """`aggregates` for each row of `drawn`, which lists games. Each comes with all its runs."""
-    means = np.array([game.mean() for game in scores])[drawn]
-    runs = np.concatenate(scores)
-    order, game_of = np.argsort(runs), np.repeat(range(len(scores)), list(map(len, scores)))
-    runs, counts = runs[order], tally(drawn)[:, game_of[order]]
-    total = counts.sum(-1, keepdims=True)
-    cut = total // 4  # the IQM leaves out this many runs at each end
-    middle = np.diff(np.clip(counts.cumsum(-1), cut, total - cut), prepend=cut)
-    return {
-        "mean": means.mean(-1),
-        "median": np.median(means, -1),
-        "iqm": middle @ runs / middle.sum(-1),
-        "optimality_gap": counts @ np.maximum(1 - runs, 0) / total[:, 0],
-    }
 
 
 def interval(resampled: Array) -> list:

@@ -68,7 +68,7 @@ def summarise(
         profiles = statistics.profile(scores, _THRESHOLDS, runs.counts)
         summary["profile"]["interval"] = statistics.interval(profiles)
     if runs.over_games:
-        over_games = statistics.aggregates_over_games(scores, runs.draw_games())
+        over_games = statistics.aggregates(scores, statistics.tally(runs.draw_games()))
         summary["intervals_over_games"] = _intervals(over_games)
     if runs.single and runs.has_seeds:
         notes.append(
