@@ -29,11 +29,21 @@ def anchors() -> Rows:
     """The same data and prediction loss, with and without the anchor."""
     for seed in range(3):
         data = toys.Nonlinear().sample(20_000, CONFOUNDED, seed=seed)
-        for anchor in "hard", "none":
+        for anchor in "shared", "hard", "none":
             started = time.process_time()
             fit = fit_dynamics(data, anchor=anchor, seed=seed)
             seconds = time.process_time() - started
             yield dict(anchor=anchor, seed=seed, loss=fit.loss, **fit.errors(), cpu_seconds=seconds)
+
+
+def rare_noop() -> Rows:
+    """The two anchors that hold the no-op at zero, where few rows took it."""
+    world = toys.Nonlinear()
+    for seed in range(5):
+        data = world.sample(4_000, toys.Policy(confounding=5, coverage=0.02), seed=seed)
+        for anchor in "shared", "hard":
+            errors = fit_dynamics(data, anchor=anchor, seed=seed).errors()
+            yield dict(anchor=anchor, seed=seed, noop_share=(data.action == 0).mean(), **errors)
 
 
 def rate() -> Rows:
@@ -105,7 +115,10 @@ def sampling() -> Rows:
             yield dict(world=name, cpu_seconds=time.process_time() - started)
 
 
-STUDIES = {f.__name__: f for f in (anchors, rate, coverage, policy_change, scaling, sampling)}
+STUDIES = {
+    study.__name__: study
+    for study in (anchors, rare_noop, rate, coverage, policy_change, scaling, sampling)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(STUDIES):

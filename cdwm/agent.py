@@ -16,6 +16,7 @@ from cdwm.errors import InputError
 from cdwm.model.bonus import AgencyBonus, Bonus, ConstantBonus, CuriosityBonus, NoveltyBonus
 from cdwm.model.dynamics import Dynamics
 from cdwm.model.parts import Encoder, Loss, build_own
+from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 from cdwm.search import MCTS, Plan, Root, Step
 from cdwm.search.bonus_returns import search_with_bonus
@@ -42,6 +43,7 @@ class Agent(nn.Module):
             self.model = WorldModel(task, config, dynamics, encoder, loss)
             own = build_own(bonus, config.bonus, Bonus, task, config)
             self.bonus: Bonus | None = _build_bonus(task, config) if own is None else own
+            self.trust = Trust(config.latent_size, config.distrust) if config.distrust else None
         self.rng = np.random.default_rng([config.seed, 1])
         self._graphs: Graphs | None = None
         self.eval()  # batch norm must use its running statistics; the learner trains a copy
@@ -100,6 +102,21 @@ class Agent(nn.Module):
         return Step(next_state, logits, value, reward, self.config.discount * goes_on, bonus)
 
     @torch.no_grad()
+    def search_step(self, state: Tensor, action: Tensor, weight: float | None = None) -> Step:
+        """`imagine`, as search counts it: deeper steps weigh `trust`, and the value head the rest.
+
+        That is a lambda-return in the tree, with a lambda for each state.
+        """
+        step = self.imagine(state, action, weight)
+        if self.trust is None:
+            return step
+        planned = step.discount * self.trust(step.state)
+        rest, bonus = step.discount - planned, step.bonus
+        if self.config.bonus_in_returns and weight:
+            bonus = bonus + rest * weight * self.model.bonus_value(step.state)
+        return step._replace(reward=step.reward + rest * step.value, discount=planned, bonus=bonus)
+
+    @torch.no_grad()
     def bonus_of(self, state: Tensor, action: Tensor) -> Tensor:
         """Eq. 4 before its weight, `[batch]`. NaN for an agent that has no bonus."""
         if self.bonus is None:
@@ -127,11 +144,11 @@ class Agent(nn.Module):
         root = Root(state, *self.model.predict(state))
         rng, weight = rng or self.rng, config.bonus_weight
         if not config.bonus_in_returns:
-            return search(root, self.imagine, rng, explore, self._graphs)
+            return search(root, self.search_step, rng, explore, self._graphs)
         if not explore:  # play for the score alone
-            return search(root, functools.partial(self.imagine, weight=0), rng, explore)
-        imagine = functools.partial(self.imagine, weight=1)
-        return search_with_bonus(search, root, imagine, self.model.bonus_value, weight, rng)
+            return search(root, functools.partial(self.search_step, weight=0), rng, explore)
+        step = functools.partial(self.search_step, weight=1)
+        return search_with_bonus(search, root, step, self.model.bonus_value, weight, rng)
 
     def act(
         self, observations: Array, *, explore: bool = False, rng: np.random.Generator | None = None

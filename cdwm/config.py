@@ -14,6 +14,18 @@ T = TypeVar("T")
 NOOP_ANCHORS = {"hard": "centred", "penalty": "centred", "shared": "shared_centred"}
 ANCHORS = (*NOOP_ANCHORS, "ridge", "centred", "shared_centred", "none")
 PARTS = "encoder", "dynamics", "bonus", "loss"  # each may also be a user's `module:Class`
+_ADDED_SINCE_0_1: dict[str, Any] = dict(
+    action_spread=0.5,
+    blind_weight=0.0,
+    distrust=0.0,
+    least_tries=0.0,
+    max_shrinkage=0.0,
+    own_anchor="hard",
+    policy_smoothing=0.0,
+    repeat_exponent=0.0,
+    trace_cut=0.0,
+    unbiased_bins=False,
+)
 # A stored run may be older than these settings. The values here give the recipe that it had.
 ADDED_SETTINGS: dict[str, Any] = dict(
     encoder="default",
@@ -30,7 +42,10 @@ ADDED_SETTINGS: dict[str, Any] = dict(
     observation_high=0.0,
     reward_scale=1.0,
     bonus_in_returns=False,
+    **_ADDED_SINCE_0_1,
 )
+# How the default of version 0.1 differs from today's. Most recorded results are of that agent.
+VERSION_0_1: dict[str, Any] = dict(_ADDED_SINCE_0_1, rewarded_share=0.25, importance_exponent=0.5)
 MAX_EPISODES = 100_000  # of one evaluation
 _LARGEST = {int: 2**63 - 1, float: 1e30}  # for a setting that has no upper limit of its own
 _OF_THE_RUN = (
@@ -95,6 +110,9 @@ class Config:
         20, "half the environments repeat random actions until this many rewards are seen"
     )
     max_hold: int = _setting(128, "most steps for which a random action is held", 1, 10**6)
+    least_tries: float = _setting(
+        2.0, "vectors: tries of each action in a state, over the root of its visits", 0, 1e6
+    )
     eval_episodes: int = _setting(
         20, "whole episodes played with the final weights", 1, MAX_EPISODES
     )
@@ -148,11 +166,20 @@ class Config:
         51, "two-hot bins for value and reward; 1 regresses a scalar", 1, 10_001
     )
     value_limit: float = _setting(100.0, "largest value or reward that the bins can hold", 1, 1e9)
+    unbiased_bins: bool = _setting(
+        True, "read the bins as their mean, not their square roots' mean"
+    )
     dynamics: str = _choice(
         "dual", "Eq. 3, or an ablation of it", "dual", "monolithic", "no_env", "no_agent"
     )
     anchor: str = _choice("shared", "what fixes the split between the paths (Appendix F)", *ANCHORS)
+    own_anchor: str = _choice(
+        "shared", "that of a DualPathDynamics of your own, if it names none", "shared", "hard"
+    )
     anchor_weight: float = _setting(1.0, "weight of the penalty and ridge anchors", 0, 1e6)
+    action_spread: float = _setting(
+        0.01, "how much actions differ in an untrained dynamics; 0 is not at all", 0, 100
+    )
     normalise_paths: bool = _setting(True, "layer-normalise the state that the dynamics reads")
 
     # The agency bonus (Eq. 4)
@@ -178,6 +205,9 @@ class Config:
     reanalyse_simulations: int = _setting(8, "simulations per reanalysed state", 1, 10_000)
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
+    distrust: float = _setting(
+        6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
+    )
     discount: float = _setting(0.985, "gamma, per agent step", 0, 1)
 
     # Replay and targets
@@ -186,14 +216,23 @@ class Config:
     segment_length: int = _setting(32, "consecutive states in each piece of the pool", 2)
     reanalyse_every: int = _setting(128, "updates between one pool and the next", 1)
     rewarded_share: float = _setting(
-        0.25, "largest share of a pool's segments that is chosen to lead up to a reward", 0, 0.5
+        0.0, "largest share of a pool's segments that is chosen to lead up to a reward", 0, 0.5
     )
     td_steps: int = _setting(10, "n of the n-step value target", 1, 10_000)
     td_lambda: float = _setting(0.8, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
+    trace_cut: float = _setting(
+        4.0, "how sharply a return stops at an action that now looks bad; 0 is never", 0, 1e6
+    )
+    policy_smoothing: float = _setting(
+        0.03, "share of the policy's target that is spread evenly over all actions", 0, 1
+    )
     priority_exponent: float = _setting(
         0.5, "replay by value error to this power; 0 is uniform", 0, 10
     )
-    importance_exponent: float = _setting(0.5, "how far loss weights undo the priorities", 0, 1)
+    importance_exponent: float = _setting(1.0, "how far loss weights undo the priorities", 0, 1)
+    repeat_exponent: float = _setting(
+        0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
+    )
     max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
 
     # The loss (Eq. 5) and the optimiser
@@ -212,6 +251,12 @@ class Config:
         "squared error, plain or over the target's squared length",
         "relative",
         "squared",
+    )
+    blind_weight: float = _setting(
+        0.5, "weight of rollouts along actions drawn blind, which make imagining causal", 0, 1e6
+    )
+    max_shrinkage: float = _setting(
+        100.0, "most weight of the penalty on effects that fresh steps do not bear out", 0, 1e6
     )
     spread_weight: float = _setting(
         2.0, "penalty on the squared cosine between a batch's latents", 0, 1e6
@@ -379,6 +424,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         td_steps=5,
         td_lambda=1.0,
         priority_exponent=0.0,
+        importance_exponent=0.5,
         max_shift=0,
         unroll_gradient=1.0,
         policy_weight=1.0,
@@ -416,7 +462,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         max_shift=0,
         discount=0.97,
         hold_until_rewards=0,
-        rewarded_share=0.0,
+        least_tries=0.0,
         learning_rate=3e-3,
         head_learning_rate=3e-3,
         target_rate=0.1,

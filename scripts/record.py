@@ -48,10 +48,10 @@ def record(study: str, new: list[Record]) -> None:
 
 
 def record_benchmark(study: str, runs: list[Record]) -> None:
-    """The default agent's full runs alone: ablations are trained into the same folder."""
+    """The recorded agent's full runs alone: ablations are trained into the same folder."""
     for run in runs:
         if not is_benchmark_run(run):
-            print(f"Left out {run.path}: it is not a full run of the default agent.")
+            print(f"Left out {run.path}: it is not a full run of version 0.1's default.")
         elif run.description.config.seed == 0 and not run.packed:
             without_each_path(run.path)  # now, since a study file keeps no weights
             keep_agent(run)

@@ -72,7 +72,9 @@ def test_the_loss_and_its_gradient_stay_on_the_device(preset):
             motion_map(pictures, 4).view(6, 4, -1),
         )  # fmt: skip
     with FakeTensorMode(allow_non_fake_inputs=True):
-        losses = unrolled_losses(learner.model, batch, learner.config)
+        losses = unrolled_losses(
+            learner.model, batch, learner.config, learner.reveals, learner.trust
+        )
         gradients = torch.autograd.grad(sum(losses.values()), learner.parameters)
     assert {part.device for part in (*losses.values(), *gradients)} == {ELSEWHERE}
 

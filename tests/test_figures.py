@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cdwm import Config, experiments
+from cdwm import experiments
 from cdwm.experiments import atari100k, measure
 from cdwm.reports.references import published_scores, random_and_human
 from cdwm.runs.records import find_runs
@@ -192,7 +192,7 @@ def test_the_trials():
         name = change.split("`")[1]
         changed = pong[name] != literal_eval(before.split(";")[0])
         assert changed.sum() == 8
-        assert (set(pong[name][changed]) == {getattr(Config(), name)}) == (row < 4)
+        assert (set(pong[name][changed]) == {getattr(atari100k.RECORDED, name)}) == (row < 4)
         assert_says([gain], [pong.score[changed].mean() - pong.score[~changed].mean()])
     for game, *cells, _ in table("docs/trials.md", "game | scores"):
         runs = trials[(trials.game == game) & (trials.steps == 16_000)]

@@ -1,4 +1,4 @@
-"""What `results/` says must be true of today's default agent."""
+"""What `results/` says must be true of the runs that it holds."""
 
 import hashlib
 import json
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cdwm import Config, InputError, Sweep, experiments, load_run, make_env, report
-from cdwm.experiments.atari100k import audit_name, is_benchmark_run
+from cdwm import InputError, Sweep, experiments, load_run, make_env, report
+from cdwm.config import VERSION_0_1
+from cdwm.experiments.atari100k import RECORDED, audit_name, is_benchmark_run
 from cdwm.runs import memory
 from cdwm.runs.description import Description
 from cdwm.runs.records import find_runs, pack
@@ -27,16 +28,16 @@ def test_a_studys_table_is_that_of_its_runs(study):
         assert np.mean(result["scores"]) == pytest.approx(row.score, abs=1e-4)
 
 
-def test_the_atari_runs_have_the_default_config():
+def test_the_atari_runs_have_the_default_config_of_version_0_1():
     for run in find_runs(RESULTS / "atari100k"):
-        assert run.description.config.changes_from(Config()) == {}
+        assert run.description.config.changes_from(RECORDED) == {}
         assert is_benchmark_run(run)
 
 
 def test_each_atari_ablation_changes_one_setting_of_a_full_run():
     planned = {"monolithic": {"dynamics": "monolithic"}, "no bonus": {"bonus": "off"}}
     for _, run, result, _ in find_runs(RESULTS / "ablations"):
-        assert run.config.changes_from(Config()) == planned[run.method]
+        assert run.config.changes_from(RECORDED) == planned[run.method]
         assert (result["steps"], len(result["scores"])) == (100_000, 20)
 
 
@@ -79,7 +80,7 @@ def test_recorded_experiments_ran_as_their_sweep_files_say(study):
         for run in runs
         if run.env == jobs[0].env
     ]
-    assert changes and not any(changes)
+    assert changes and all(change.items() <= VERSION_0_1.items() for change in changes)
 
 
 def test_a_packed_run_reads_as_its_folder_does(tmp_path):

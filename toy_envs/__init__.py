@@ -13,6 +13,7 @@ from toy_envs.additive import (
     Tabular,
 )
 from toy_envs.bonus_traps import MisleadingLever, NoisyScreen, NoisySource
+from toy_envs.chance import CalledCoin, Drizzle, TurnedCard
 from toy_envs.delayed import DelayedReward
 from toy_envs.mode_switch import ModeSwitch
 from toy_envs.policies import Policy, fixed
@@ -21,14 +22,16 @@ from toy_envs.sprites import Catch, Sprites
 from toy_envs.tabular import tabular_split
 
 __all__ = [
-    "SCM", "ActingNoop", "Catch", "DelayedReward", "Hidden", "HiddenConfounder", "Linear",
-    "MisleadingLever", "ModeSwitch", "NoisyScreen", "NoisySource", "Nonlinear", "OneState",
-    "Policy", "Product", "RareNoop", "Sprites", "Tabular", "Transitions", "fixed", "tabular_split",
+    "SCM", "ActingNoop", "CalledCoin", "Catch", "DelayedReward", "Drizzle", "Hidden",
+    "HiddenConfounder", "Linear", "MisleadingLever", "ModeSwitch", "NoisyScreen", "NoisySource",
+    "Nonlinear", "OneState", "Policy", "Product", "RareNoop", "Sprites", "Tabular", "Transitions",
+    "TurnedCard", "fixed", "tabular_split",
 ]  # fmt: skip
 
 for _world in (
-    ActingNoop, Catch, DelayedReward, HiddenConfounder, Linear, MisleadingLever, ModeSwitch,
-    NoisyScreen, NoisySource, Nonlinear, OneState, Product, RareNoop, Sprites, Tabular,
+    ActingNoop, CalledCoin, Catch, DelayedReward, Drizzle, HiddenConfounder, Linear,
+    MisleadingLever, ModeSwitch, NoisyScreen, NoisySource, Nonlinear, OneState, Product, RareNoop,
+    Sprites, Tabular, TurnedCard,
 ):  # fmt: skip
     gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
 gym.register("LongLever-v0", "toy_envs:MisleadingLever", kwargs={"length": 10})

@@ -126,7 +126,7 @@ def identify(arguments: Sequence[str]) -> None:
     doc = "leave out a column, such as one that the action changed. May be repeated"
     parser.add_argument("--ignore", action="append", metavar="COLUMN", help=doc)
     parser.add_argument("--model", metavar="|".join(MODELS), help="default: dual")
-    parser.add_argument("--anchor", metavar="|".join(ANCHORS), help="default: hard")
+    parser.add_argument("--anchor", metavar="|".join(ANCHORS), help="default: shared")
     parser.add_argument("--anchor-weight", type=float, metavar="X", help="of penalty and ridge")
     parser.add_number("--hidden-size", "the network's width")
     parser.add_number("--updates", "steps of its training")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from cdwm.config import Config
+from cdwm.config import VERSION_0_1, Config
 from cdwm.envs.atari import ATARI100K
 from cdwm.experiments.measure import silenced
 from cdwm.experiments.tables import need
@@ -16,6 +16,7 @@ from cdwm.reports.statistics import improvement
 from cdwm.runs.records import Record, find_runs
 from cdwm.sweeps.job import folder_name
 
+RECORDED = Config(**VERSION_0_1)  # the one recipe of `results/atari100k.csv`
 DEVELOPMENT_GAMES = "Pong", "Boxing", "Freeway", "Seaquest"  # the default was chosen on these
 # The paper's Section 4.4 sorts twelve games by the path that they should miss more.
 PAPERS_PATH = {
@@ -35,10 +36,10 @@ SUSPECTS = {
 
 
 def is_benchmark_run(run: Record) -> bool:
-    """Whether this is the default agent, trained and scored in full on one of the 26 games."""
-    config, default = run.description.config, Config()
-    in_full = (config.steps, config.eval_episodes) == (default.steps, default.eval_episodes)
-    return run.description.env in ATARI100K and in_full and not config.changes_from(default)
+    """Whether this is the recorded agent, trained and scored in full on one of the 26 games."""
+    config = run.description.config
+    in_full = (config.steps, config.eval_episodes) == (RECORDED.steps, RECORDED.eval_episodes)
+    return run.description.env in ATARI100K and in_full and not config.changes_from(RECORDED)
 
 
 def audit_name(run: Record) -> str:

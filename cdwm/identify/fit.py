@@ -36,7 +36,7 @@ def fit_dynamics(
     episode: str | None = None,
     noop: Any = None,
     model: str = "dual",
-    anchor: str = "hard",
+    anchor: str = "shared",
     anchor_weight: float = 1.0,
     hidden_size: int = 64,
     updates: int = 1_000,

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from cdwm.agent import Agent
 from cdwm.config import Config
 from cdwm.devices.graphs import Graphs
-from cdwm.devices.setup import mixed_precision
+from cdwm.devices.setup import mixed_precision, seeded
+from cdwm.learning.blind import BlindSteps, Reveals, blind_loss
 from cdwm.learning.losses import Batch, lambdas, unrolled_losses
 from cdwm.learning.own_state import load_own_state, own_state
+from cdwm.learning.shrinkage import Shrinkage
 from cdwm.model.bonus import Bonus
-from cdwm.model.world_model import WorldModel
 
 
 class Learner:
@@ -31,9 +32,19 @@ class Learner:
         if config.compile:
             self._losses = torch.compile(unrolled_losses, dynamic=False)
         self.device, self.graphs = agent.device, Graphs() if agent.uses_graphs else None
-        self.parameters = list(self.model.parameters())
-        self.optimiser = _build_optimiser(self.model, config, self.device)
-        self._learned, self._averaged = _float_state(self.model), _float_state(agent.model)
+        self.target, self.trust = agent.model, copy.deepcopy(agent.trust)
+        self.shrinkage = Shrinkage(config.max_shrinkage) if config.max_shrinkage else None
+        with seeded(torch.device("cpu"), config.seed):
+            sizes = config.latent_size, agent.task.num_actions
+            self.reveals = Reveals(*sizes) if config.blind_weight else None
+        self._aids = nn.ModuleDict(
+            {"reveals": self.reveals, "trust": self.trust, "shrinkage": self.shrinkage}
+        ).to(self.device)
+        named = [*self.model.named_parameters(), *self._aids.named_parameters()]
+        self.parameters = [parameter for _, parameter in named]
+        self.optimiser = _build_optimiser(named, config, self.device)
+        self._learned = _float_state(self.model, self.trust)
+        self._averaged = _float_state(agent.model, agent.trust)
         self.bonus_optimiser = None
         if agent.bonus is not None and type(agent.bonus).learner_loss is not Bonus.learner_loss:
             self.bonus_optimiser = torch.optim.Adam(agent.bonus.parameters(), config.learning_rate)
@@ -56,18 +67,26 @@ class Learner:
                 group["lr"].fill_(share * group["initial_lr"])
             else:
                 group["lr"] = share * group["initial_lr"]
+        tensors = *batch[:-1], *(batch.blind or ())  # a CUDA graph takes nothing nested
         if self.graphs is None:
-            losses = self._step(*batch)
+            losses = self._step(*tensors)
         else:
-            losses = self.graphs.run("update", self._step, *batch)
+            losses = self.graphs.run("update", self._step, *tensors)
         return dict(zip(self._names, losses, strict=True))
 
-    def _step(self, *batch: Any) -> Tensor:
+    def _step(self, *tensors: Any) -> Tensor:
         """Descend Eq. 5, and move the agent's weights towards the learner's."""
-        config = self.config
+        config, fields = self.config, len(Batch._fields) - 1
+        batch, blind = Batch(*tensors[:fields]), tensors[fields:]
         self.optimiser.zero_grad()
         with mixed_precision(self.device, config.precision):
-            losses = self._losses(self.model, Batch(*batch), config)
+            losses = self._losses(self.model, batch, config, self.reveals, self.trust)
+            if self.shrinkage is not None and batch.other_action is not None:
+                steps = batch.latent[0], batch.action[0], batch.other_action
+                penalty = self.shrinkage(self.model.dynamics, *steps)
+                losses["shrinkage"] = (penalty * batch.weight).mean()
+            if blind:
+                losses["blind"] = blind_loss(self.model, self.target, BlindSteps(*blind), config)
         total = torch.stack(
             [self.lambdas.get(name, 1) * loss for name, loss in losses.items()]
         ).sum()
@@ -82,10 +101,11 @@ class Learner:
         moments = [self.optimiser.state.get(parameter) for parameter in self.parameters]
         bonus = self.bonus_optimiser and self.bonus_optimiser.state_dict()
         state = {"model": self.model.state_dict(), "own": own_state(self.model)}
-        return state | {"moments": moments, "bonus": bonus}
+        return state | {"aids": self._aids.state_dict(), "moments": moments, "bonus": bonus}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
+        self._aids.load_state_dict(state.get("aids", {}))
         load_own_state(self.model, state.get("own", {}), self.device)
         if self.bonus_optimiser is not None:
             self.bonus_optimiser.load_state_dict(state["bonus"])
@@ -96,15 +116,18 @@ class Learner:
                 self.optimiser.state[parameter][name] = like.copy_(moment)
 
 
-def _float_state(model: nn.Module) -> list[Tensor]:
+def _float_state(*modules: nn.Module | None) -> list[Tensor]:
     """Weights and batch-norm statistics: a target network needs both."""
-    tensors = {id(x): x for x in model.state_dict(keep_vars=True).values()}  # tied ones count once
+    state = nn.ModuleList(filter(None, modules)).state_dict(keep_vars=True)
+    tensors = {id(x): x for x in state.values()}  # tied ones count once
     return [x.detach() for x in tensors.values() if isinstance(x, Tensor) and x.is_floating_point()]
 
 
-def _build_optimiser(model: WorldModel, config: Config, device: torch.device) -> torch.optim.AdamW:
+def _build_optimiser(
+    named: list[tuple[str, nn.Parameter]], config: Config, device: torch.device
+) -> torch.optim.AdamW:
     groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in model.named_parameters():
+    for name, parameter in named:
         is_head = name.startswith(("policy_head", "value_head", "bonus_value_head"))
         rate = config.head_learning_rate if is_head else config.learning_rate
         decay = config.weight_decay if parameter.ndim > 1 else 0.0

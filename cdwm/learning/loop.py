@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from cdwm.agent import Agent
+from cdwm.devices.arrays import to_device
 from cdwm.devices.setup import random_state, set_random_state
 from cdwm.envs import Env
 from cdwm.learning.collect import Collector, Episode
@@ -13,7 +14,11 @@ from cdwm.learning.exploration import Holds
 from cdwm.learning.learner import Learner
 from cdwm.learning.own_state import load_own_state, own_state
 from cdwm.learning.pool import Pool
+from cdwm.learning.repeats import Tries
 from cdwm.learning.replay import DeviceReplay, Replay
+from cdwm.learning.shrinkage import Shrinkage
+
+_MOST_FRESH_STEPS = 512
 
 
 class Callback:
@@ -44,6 +49,8 @@ class Loop:
         self.collector = Collector(envs, self.replay, self.rng)
         holding = agent.config.hold_until_rewards > 0
         self.holds = Holds(agent.config, self.replay, self.rng) if holding else None
+        least = 0 if agent.task.has_images else agent.config.least_tries  # pictures seldom repeat
+        self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
         self.learner = Learner(agent)
         self.pool: Pool | None = None
         self.updates, self.stopped = 0, False  # a callback may stop the run early
@@ -83,6 +90,8 @@ class Loop:
             if self.pool is None or self.updates % config.reanalyse_every == 0:
                 self.pool = None  # free the old one first
                 self.pool = Pool(self.replay, self.agent, self.rng)
+                if self.learner.shrinkage is not None:
+                    self._calibrate(self.learner.shrinkage)
             progress = min(1, self.steps / config.decay_steps)
             losses = self.learner.update(batch := self.pool.sample(self.rng), progress)
             if self.learner.bonus_optimiser and self.agent.bonus and batch.row is not None:
@@ -92,16 +101,33 @@ class Loop:
             for callback in self.callbacks:
                 callback.after_update(losses)
 
+    def _calibrate(self, shrinkage: Shrinkage) -> None:
+        """The steps played since the last pool are the only ones that no update has seen."""
+        agent, config = self.agent, self.agent.config
+        fresh = min(int(config.reanalyse_every / config.updates_per_step), _MOST_FRESH_STEPS)
+        observations, actions = self.replay.newest(fresh)
+        others = self.rng.integers(agent.task.num_actions, size=len(actions))
+        action, other = (to_device(part, agent.device) for part in (actions, others))
+        state, next_state = agent.encode(observations[:, 0]), agent.encode(observations[:, 1])
+        shrinkage.calibrate(agent.model.dynamics, state, action, other, next_state)
+
     def _choose_actions(self) -> list[int]:
         observations = self.collector.observations
         if self.steps < self.agent.config.warmup_steps:
             actions = self.rng.integers(self.agent.task.num_actions, size=len(observations))
         else:
             actions = self.agent.act(observations, explore=True, rng=self.rng)
-        return actions.tolist() if self.holds is None else self.holds.apply(actions.tolist())
+        chosen = actions.tolist()
+        if self.tries is not None:
+            chosen = self.tries.apply(observations, chosen)
+        if self.holds is not None:
+            chosen = self.holds.apply(chosen)
+        if self.tries is not None:
+            self.tries.count(observations, chosen)
+        return chosen
 
     def _parts(self) -> dict[str, Any]:
-        names = "agent", "learner", "replay", "collector", "holds"
+        names = "agent", "learner", "replay", "collector", "holds", "tries"
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def state_dict(self) -> dict[str, Any]:

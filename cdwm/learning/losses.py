@@ -8,6 +8,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
 from cdwm.config import Config
 from cdwm.errors import InputError
+from cdwm.learning.blind import BlindSteps, Reveals, latent_error
+from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 
 
@@ -26,11 +28,13 @@ class Batch(NamedTuple):
     motion: Tensor | None  # [K + 1, batch, cells]
     row: Tensor | None = None  # [batch], where in its pool each unroll starts
     bonus_value: Tensor | None = None  # [K + 1, batch], with `bonus_in_returns`
+    other_action: Tensor | None = None  # [batch], drawn at random, with `max_shrinkage`
+    blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
 def lambdas(config: Config) -> dict[str, float]:
     """Each term's weight, by name. The learner and `metrics.csv` take their names from here."""
-    return {
+    weights = {
         "policy": config.policy_weight,
         "value": config.value_weight,
         "reward": config.reward_weight,
@@ -40,17 +44,34 @@ def lambdas(config: Config) -> dict[str, float]:
         "spread": config.spread_weight,
         "motion": config.motion_weight,
         "anchor": config.anchor_weight,
-    } | ({"bonus_value": config.value_weight} if config.bonus_in_returns else {})
+    }
+    if config.bonus_in_returns:
+        weights["bonus_value"] = config.value_weight
+    if config.blind_weight:
+        weights["blind"] = config.blind_weight
+    if config.max_shrinkage:
+        weights["shrinkage"] = config.latent_weight
+    if config.distrust:
+        weights["trust"] = 1.0
+    return weights
 
 
-def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str, Tensor]:
+def unrolled_losses(
+    model: WorldModel,
+    batch: Batch,
+    config: Config,
+    reveals: Reveals | None = None,
+    trust: Trust | None = None,
+) -> dict[str, Tensor]:
     """The terms of Eq. 5 and our additions to it, by name and before their lambdas."""
     state = model.encoder(batch.observation)
     unrolled = [state]
-    for action in batch.action:
-        state = model.dynamics(state, action)
-        unrolled.append(state)
-        state = torch.lerp(state.detach(), state, config.unroll_gradient)  # scales the gradient
+    for step, action in enumerate(batch.action):
+        after = model.dynamics(state, action)
+        if step and reveals is not None:  # the first action was chosen from this very state
+            after = after + reveals(state, action)
+        unrolled.append(after)
+        state = torch.lerp(after.detach(), after, config.unroll_gradient)  # scales the gradient
     states = torch.stack(unrolled)  # [K + 1, batch, latent]
 
     # Each weight folds in priorities, padding, and the mean over steps and batch.
@@ -61,9 +82,6 @@ def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str
 
     log_policy = model.policy_head(states).log_softmax(-1, torch.float32)
     outcome = model.outcome_head(states[1:])
-    latent_error = (states[1:] - batch.latent[1:]).square().sum(-1)
-    if config.latent_loss == "relative":  # an encoded state's squared length is its size
-        latent_error = latent_error / states.shape[-1]
     going_on = (~batch.terminal).float()
 
     terms = {
@@ -71,7 +89,7 @@ def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str
         "value": model.scalars.loss(model.value_head(states), batch.value) * live_weight,
         "reward": model.scalars.loss(outcome[..., :-1], batch.reward) * step_weight,
         "ending": binary_loss(outcome[..., -1], going_on, reduction="none") * step_weight,
-        "latent": latent_error * step_weight,
+        "latent": latent_error(states[1:], batch.latent[1:], config) * step_weight,
         "entropy": -(log_policy.exp() * log_policy).sum(-1) * live_weight,
         "spread": _squared_cosines(unrolled[0]) * batch.weight / len(batch.weight),
     }
@@ -81,6 +99,10 @@ def unrolled_losses(model: WorldModel, batch: Batch, config: Config) -> dict[str
     if model.bonus_value_head is not None and batch.bonus_value is not None:
         error = model.scalars.loss(model.bonus_value_head(states), batch.bonus_value)
         terms["bonus_value"] = error * live_weight
+    if trust is not None:
+        with torch.no_grad():
+            real_log_policy = model.policy_head(batch.latent[1:]).log_softmax(-1, torch.float32)
+        terms["trust"] = trust.loss(states[1:], log_policy[1:], real_log_policy) * live_weight[1:]
     penalty = model.dynamics.penalty(states[:-1].detach().flatten(0, 1), batch.action.flatten())
     if penalty is not None:
         terms["anchor"] = penalty * step_weight.flatten()

@@ -17,21 +17,25 @@ from cdwm.agent import Agent
 from cdwm.devices.arrays import Array, to_device
 from cdwm.devices.setup import mixed_precision, random_state, set_random_state
 from cdwm.errors import Diverged
+from cdwm.learning.blind import BlindSteps, blind_steps
 from cdwm.learning.losses import Batch
 from cdwm.learning.own_state import load_own_state, own_state
 from cdwm.learning.pixels import motion_map, shift_segments
+from cdwm.learning.repeats import count_repeats, label_states, state_means
 from cdwm.learning.replay import Replay, Segments
-from cdwm.learning.targets import reanalyse, value_targets
+from cdwm.learning.targets import kept_trace, reanalyse, value_targets
 from cdwm.model.bonus import Transitions
 
 _ENCODE_BLOCK, _SEARCH_BLOCK = 64, 256  # on a CPU, sizes that stay in the cache
 _MIN_PRIORITY = 0.01
+_BLIND_ROLLOUTS = 2_048  # in a pool; with far fewer, their mean would be noisy
 
 
 class Pool:
     """Reanalysed segments, flattened to `[states, ...]`, and prioritised batches of them."""
 
     bonus_value: Tensor | None = None  # the target of the bonus's value head, if there is one
+    blind: list[Tensor] | None = None  # the fields of `BlindSteps`, with `blind_weight`
 
     @torch.no_grad()
     def __init__(self, replay: Replay, agent: Agent, rng: np.random.Generator) -> None:
@@ -46,6 +50,8 @@ class Pool:
         self._train_bonus(agent, len(replay.stored_steps()[0]))
         self._make_targets(agent, segments, rng)
         self._prioritise(agent, segments)
+        if self.config.blind_weight:
+            self._imagine_blind_steps(agent, segments, rng)
 
     def _draw_segments(self, replay: Replay, rng: np.random.Generator) -> Segments:
         config = self.config
@@ -105,31 +111,74 @@ class Pool:
         """The policy's target `[states, actions]` and each value's target `[states]`."""
         config, shape = self.config, segments.acted.shape
 
-        def returns(reward: Array, values: Array) -> Tensor:
+        def returns(reward: Array, values: Array, blend: float | Array) -> Tensor:
             paid = segments._replace(reward=reward.reshape(shape)), values.reshape(shape)
-            targets = value_targets(*paid, config.discount, config.td_steps, config.td_lambda)
+            targets = value_targets(*paid, config.discount, config.td_steps, blend)
             return self._flatten(targets.astype(np.float32))
 
         policy, *values = reanalyse(agent, self._blocks(self.latent), rng)
+        policy += config.policy_smoothing * (1 / agent.task.num_actions - policy)
         self.policy = self._flatten(policy.reshape(*shape, -1).astype(np.float32))
-        self.value = returns(segments.reward, values[0])
+        blend: float | Array = config.td_lambda
+        if config.trace_cut:
+            estimates = values[0].reshape(shape), self._recorded_q(agent).reshape(shape)
+            blend *= kept_trace(segments, *estimates, config.discount, config.trace_cut)
+        self.value = returns(segments.reward, values[0], blend)
         if config.bonus_in_returns:  # old steps are paid today's bonus
             bonus = agent.imagine(self.latent, self.action, weight=1).bonus
-            self.bonus_value = returns(bonus.numpy(force=True), values[1])
+            self.bonus_value = returns(bonus.numpy(force=True), values[1], config.td_lambda)
+
+    def _recorded_q(self, agent: Agent) -> Array:
+        """Each recorded action's value `[states]`, from one imagined step: search may skip it."""
+        with mixed_precision(self.device, self.config.precision):
+            steps = map(agent.imagine, self._blocks(self.latent), self._blocks(self.action))
+            return torch.cat([s.reward + s.discount * s.value for s in steps]).numpy(force=True)
 
     def _prioritise(self, agent: Agent, segments: Segments) -> None:
         """Prioritised replay (Schaul et al., 2016): each start's probability and loss weight."""
         config, length = self.config, self.config.segment_length
         has_room = np.arange(length) < length - config.unroll_steps
         self.starts = np.flatnonzero(segments.acted & has_room)
+        rarity = np.ones(len(self.starts))
+        if config.repeat_exponent and not agent.task.has_images:  # pictures seldom repeat
+            rarity = self._merge_repeats() ** -config.repeat_exponent
         error = (agent.model.predict(self.latent)[1] - self.value).abs()
         self.value_error = error.cpu().numpy()[self.starts].astype(np.float64)
         if not np.isfinite(self.value_error).all():
             raise Diverged
         priority = (self.value_error + _MIN_PRIORITY) ** config.priority_exponent
-        self.probability = priority / priority.sum()
-        weight = self.probability**-config.importance_exponent
+        self.probability = rarity * priority / (rarity * priority).sum()
+        weight = (self.probability / rarity) ** -config.importance_exponent
         self.weight = (weight / (self.probability @ weight)).astype(np.float32)  # mean 1 as drawn
+
+    def _merge_repeats(self) -> Array:
+        """Give equal states one value target. Returns how often each start's step repeats."""
+        states = label_states(self.observation.numpy(force=True))
+        means = state_means(states, self.value.numpy(force=True))
+        self.value = to_device(means.astype(np.float32), self.device)
+        return count_repeats(states[self.starts], self.action.numpy(force=True)[self.starts])
+
+    def _imagine_blind_steps(
+        self, agent: Agent, segments: Segments, rng: np.random.Generator
+    ) -> None:
+        """Roll on at random from recorded steps, as deep as an unroll goes."""
+        starts = np.flatnonzero(segments.acted & ~segments.terminal)
+        if len(starts) == 0:  # every episode is one step long, so any step will do
+            starts = self.starts
+        shape = max(self.config.unroll_steps - 1, 1), _BLIND_ROLLOUTS
+        rows = to_device(rng.choice(starts, _BLIND_ROLLOUTS), self.device)
+        actions = to_device(rng.integers(agent.task.num_actions, size=shape), self.device)
+        with mixed_precision(self.device, self.config.precision):
+            imagined = agent.model.dynamics(self.latent[rows], self.action[rows])
+            steps, lasts = blind_steps(agent.model, imagined, self.latent[rows + 1], actions)
+        happened = to_device(rng.random(len(lasts)), self.device) < lasts
+        self.blind = [part[happened] for part in steps]
+
+    def _sample_blind(self, rng: np.random.Generator) -> BlindSteps | None:
+        if self.blind is None:
+            return None
+        rows = to_device(rng.integers(len(self.blind[0]), size=self.config.batch_size), self.device)
+        return BlindSteps(*(part[rows] for part in self.blind))
 
     def _blocks(self, rows: Tensor) -> tuple[Tensor, ...]:
         return rows.split(_SEARCH_BLOCK if self.device.type == "cpu" else self.config.pool_size)
@@ -145,6 +194,9 @@ class Pool:
         steps = states[:-1]
         terminal, happened = self.terminal[steps], self.acted[steps]
         happened[1:] &= ~terminal[:-1]
+        other = None
+        if self.config.max_shrinkage:
+            other = to_device(rng.integers(self.policy.shape[1], size=len(drawn)), self.device)
         return Batch(
             observation=self.observation.index_select(0, states[0]),
             weight=to_device(self.weight[drawn], self.device),
@@ -158,6 +210,8 @@ class Pool:
             motion=None if self.motion is None else self.motion[states],
             row=states[0],
             bonus_value=None if self.bonus_value is None else self.bonus_value[states],
+            other_action=other,
+            blind=self._sample_blind(rng),
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -169,4 +223,6 @@ class Pool:
         pool.config, pool.device = agent.config, agent.device
         for name, part in state.items():
             setattr(pool, name, part.to(pool.device) if isinstance(part, Tensor) else part)
+        if pool.blind is not None:
+            pool.blind = [part.to(pool.device) for part in pool.blind]
         return pool

@@ -105,6 +105,17 @@ class Replay:
         ring, place = np.nonzero(acted & (time < self.written[:, None]))
         return ring, time[ring, place]
 
+    def newest(self, count: int) -> tuple[Array | Tensor, Array]:
+        """The last steps of each ring, `count` in all at most.
+
+        Returns the observations before and after each `[steps, 2, ...]`, and the actions `[steps]`.
+        """
+        ring, time = self.stored_steps()
+        new = time >= self.written[ring] - 1 - max(count // len(self.written), 1)
+        ring, time = ring[new], time[new]
+        observations = self.observations(ring[:, None], time[:, None] + np.arange(2))
+        return observations, self.action[ring, time % self.length]
+
     def observations(self, env: Array, time: Array) -> Array | Tensor:
         """Stacks are rebuilt from frames, repeating an episode's first frame as its env does."""
         age = self.age[env, time % self.length]

@@ -27,17 +27,31 @@ def reanalyse(
     return tuple(np.concatenate([getattr(plan, name) for plan in plans]) for name in names)
 
 
+def kept_trace(segments: Segments, values: Array, q: Array, discount: float, cut: float) -> Array:
+    """How much of each step's recorded future still counts, from 0 to 1: `[segments, length]`.
+
+    What followed an action that today's agent would not take says little of a state's value. So
+    the return is cut where the recorded action's `q` falls short of `values`, as in Watkins's
+    Q(lambda). The shortfall is measured against the error of `q`, or noise would cut every return.
+    """
+    future = np.where(segments.terminal, 0, np.roll(values, -1, axis=1))
+    error = (segments.reward + discount * future - q)[segments.acted]
+    regret = np.maximum(values - q, 0)
+    return np.exp(-cut * regret**2 / (np.mean(error**2) + 1e-30))
+
+
 def value_targets(
     segments: Segments,
     values: Array,
     discount: float,
     steps: int,
-    blend: float = 1.0,
+    blend: float | Array = 1.0,
 ) -> Array:
     """n-step returns `[segments, length]` that bootstrap from `values`.
 
     With `blend` below 1, it is a weighted mean of the returns of 0 to `steps` steps, in which
     each further step of the recorded future counts that much less: a lambda-return.
+    It may also be an array `[segments, length]`, with a lambda for each step.
     """
     targets = values
     for _ in range(steps):

@@ -68,15 +68,17 @@ def _rows(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index) if table.is_cpu else embedding(index, table)
 
 
-class _GatedMLP(nn.Module):
+class GatedMLP(nn.Module):
     """Table 3's gated MLP on `[s, onehot(a)]`, in pieces that several actions can share."""
 
-    def __init__(self, latent_size: int, num_actions: int, hidden_size: int) -> None:
+    def __init__(
+        self, latent_size: int, num_actions: int, hidden_size: int, spread: float = 0.5
+    ) -> None:
         super().__init__()
         self.gate = nn.Linear(latent_size, hidden_size, bias=False)
         self.signal = nn.Linear(latent_size, hidden_size, bias=False)
-        self.action_gate = nn.Parameter(0.5 * torch.randn(num_actions, hidden_size))
-        self.action_signal = nn.Parameter(0.5 * torch.randn(num_actions, hidden_size))
+        self.action_gate = nn.Parameter(spread * torch.randn(num_actions, hidden_size))
+        self.action_signal = nn.Parameter(spread * torch.randn(num_actions, hidden_size))
         self.output = nn.Linear(hidden_size, latent_size, bias=False)
 
     def hidden(self, state: Tensor, *actions: Tensor | int | None) -> list[Tensor]:
@@ -110,8 +112,8 @@ class DualPathDynamics(Dynamics):
     - `hard`: `f_agent = g(s, a) - g(s, noop)`, exactly zero at the no-op (assumption vi-a).
       Only no-op steps train `f_env` alone. On other steps `g(s, noop)` can cancel an error in
       `f_env`, so drift can end up in `f_agent`.
-    - `shared`: the same `f_agent`, and `f_env = h(s) + g(s, noop)`. The step is then
-      `h(s) + g(s, a)`, one network read by subtraction, and every step trains `f_env`.
+    - `shared`, the default: the same `f_agent`, and `f_env = h(s) + g(s, noop)`. The step is
+      then `h(s) + g(s, a)`, one network read by subtraction, and every step trains `f_env`.
     - `penalty`: `|f_agent(s, noop)|^2` joins the loss (assumption vi-b).
     - `ridge`: `|f_agent(s, a)|^2` joins the loss, for the actions in the data.
     - `centred`: `f_agent = g(s, a) - mean over actions of g`, for worlds without a no-op.
@@ -119,7 +121,8 @@ class DualPathDynamics(Dynamics):
     - `none`: the split is left to the optimiser.
 
     `gru` puts Table 3's GRU cell before the MLP of `f_env`. `normalise` layer-normalises the
-    state on its way into each path.
+    state on its way into each path. `action_spread` is the size of the actions' first weights:
+    effects that no data contradict keep whatever size it gives them.
     `use_env=False` or `use_agent=False` silences a path; both can be set after training too.
     """
 
@@ -129,14 +132,16 @@ class DualPathDynamics(Dynamics):
         num_actions: int,
         hidden_size: int = 256,
         *,
-        anchor: str = "hard",
+        anchor: str | None = None,
         noop: int | None = 0,
         gru: bool = False,
         normalise: bool = False,
+        action_spread: float = 0.5,
         use_env: bool = True,
         use_agent: bool = True,
     ) -> None:
         super().__init__()
+        self.names_anchor, anchor = anchor is not None, "shared" if anchor is None else anchor
         if anchor not in ANCHORS:
             raise InputError(f"Unknown anchor {anchor!r}.{did_you_mean(anchor, ANCHORS)}")
         if anchor in NOOP_ANCHORS and noop not in range(num_actions):
@@ -149,7 +154,7 @@ class DualPathDynamics(Dynamics):
         self.env_path = mlp(latent_size, hidden_size, latent_size)
         if gru:
             self.env_path.insert(0, _MemorylessGRU(latent_size, latent_size))
-        self.agent_path = _GatedMLP(latent_size, num_actions, hidden_size)
+        self.agent_path = GatedMLP(latent_size, num_actions, hidden_size, action_spread)
 
     def f_env(self, state: Tensor) -> Tensor:
         """What the world does anyway. It never sees the action (assumption v)."""
@@ -220,6 +225,7 @@ class MonolithicDynamics(Dynamics):
         noop: int | None = 0,
         gru: bool = False,
         normalise: bool = False,
+        action_spread: float = 0.5,
     ) -> None:
         super().__init__()
         self.noop, self.normalise = noop, normalise
@@ -227,7 +233,7 @@ class MonolithicDynamics(Dynamics):
             dual = DualPathDynamics(latent_size, num_actions, hidden_size, gru=gru)
         weights_per_unit = 3 * latent_size + 2 * num_actions
         width = round(sum(p.numel() for p in dual.parameters()) / weights_per_unit)
-        self.g = _GatedMLP(latent_size, num_actions, width)
+        self.g = GatedMLP(latent_size, num_actions, width, action_spread)
 
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
         return state + self.g(_read(state, self.normalise), action)

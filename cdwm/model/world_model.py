@@ -32,7 +32,12 @@ class WorldModel(nn.Module):
         self.encoder = _build_encoder(task, config) if encoder is None else encoder
         dynamics = build_own(dynamics, config.dynamics, Dynamics, task, config)
         self.dynamics = _build_dynamics(task, config) if dynamics is None else dynamics
-        self.scalars = TwoHot(bins, config.value_limit) if bins > 1 else Regression()
+        for part in self.dynamics.modules():
+            if isinstance(part, DualPathDynamics) and not part.names_anchor:
+                part.anchor = config.own_anchor  # stored weights only fit the anchor they learned
+        self.scalars = (
+            TwoHot(bins, config.value_limit, config.unbiased_bins) if bins > 1 else Regression()
+        )
         self.policy_head = mlp(latent, *head, task.num_actions, zero_output=True)
         self.value_head = mlp(latent, *head, bins, zero_output=True)
         # Reward and the episode's end belong to a transition, so both are read off its result.
@@ -71,16 +76,18 @@ def _build_encoder(task: Task, config: Config) -> nn.Module:
 
 def _build_dynamics(task: Task, config: Config) -> Dynamics:
     sizes = config.latent_size, task.num_actions, config.hidden_size
-    if config.dynamics == "monolithic":
-        return MonolithicDynamics(
-            *sizes, noop=task.noop, gru=config.env_gru, normalise=config.normalise_paths
-        )
-    return DualPathDynamics(
-        *sizes,
-        anchor=usable_anchor(config.anchor, task.noop),
+    shared: dict[str, Any] = dict(
         noop=task.noop,
         gru=config.env_gru,
         normalise=config.normalise_paths,
+        action_spread=config.action_spread,
+    )
+    if config.dynamics == "monolithic":
+        return MonolithicDynamics(*sizes, **shared)
+    return DualPathDynamics(
+        *sizes,
+        **shared,
+        anchor=usable_anchor(config.anchor, task.noop),
         use_env=config.dynamics != "no_env",
         use_agent=config.dynamics != "no_agent",
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from cdwm.config import Config
+from cdwm.config import VERSION_0_1, Config
 from cdwm.errors import InputError
 from cdwm.runs import memory
 from cdwm.runs.description import Description, read_result
@@ -35,8 +35,10 @@ class Job:
         found = Description.read(self.path)
         if (found.env, found.config.seed) != (self.env, self.config.seed):
             raise InputError(f"{self.path} holds a run of {found.env}, seed {found.config.seed}.")
-        # A run from before a setting existed goes on without it, unless it is asked for.
+        # An older run goes on with the defaults of its day, unless another value is asked for.
         stored = json.loads((self.path / DESCRIPTION).read_bytes())["config"]
+        if not stored.keys() >= VERSION_0_1.keys():
+            stored = {name: x for name, x in stored.items() if (name, x) not in VERSION_0_1.items()}
         asked = self.config.changes_from(Config.from_preset(self.config.preset))
         changes = found.config.changes_from(self.config)
         if other := {name: x for name, x in changes.items() if name in stored or name in asked}:
