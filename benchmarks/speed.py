@@ -20,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import searches
 from benchmarks.timing import CPU, ROOT, Row, Timed, compare, one_core, peer, pong, timed
 from cdwm import Config, make_env
+from cdwm.config import VERSION_0_1
 from cdwm.devices.choice import has_bfloat16
 from cdwm.devices.setup import keep_freed_memory, using_threads
 from cdwm.learning.loop import Loop
@@ -126,6 +127,11 @@ def overhead() -> Iterator[Row]:
     yield from compare("overhead_pong", per_step(pong(Config())), peers, 4, CYCLE)
 
 
+def recipe() -> Iterator[Row]:
+    peers = {"the settings of version 0.1": per_step(pong(Config(**VERSION_0_1)))}
+    yield from compare("recipe_pong", per_step(pong(Config())), peers, 4, CYCLE)
+
+
 def threads() -> Iterator[Row]:
     """Run this on an idle machine."""
 
@@ -174,7 +180,7 @@ def flat() -> Iterator[Row]:
 
 
 STUDIES = {"search": searches.speed} | {
-    study.__name__: study for study in (end_to_end, update, env, overhead, threads, flat)
+    study.__name__: study for study in (end_to_end, update, env, overhead, recipe, threads, flat)
 }
 
 

@@ -99,3 +99,10 @@ class FirstIsOne(cdwm.Loss):
 class NotAPart:
     def __init__(self, *_):
         raise AssertionError("It must not be built.")
+
+
+class Wrapped(cdwm.DualPathDynamics):
+    """Leaves the anchor to the library."""
+
+    def __init__(self, task, config):
+        super().__init__(config.latent_size, task.num_actions, config.hidden_size)

@@ -10,7 +10,7 @@ import torch
 
 import cdwm
 from cdwm import Config, evaluate, load_run, make_env, resume
-from cdwm.config import ADDED_SETTINGS, PRESETS
+from cdwm.config import ADDED_SETTINGS, PRESETS, VERSION_0_1
 from cdwm.runs.checkpoint import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
@@ -57,6 +57,18 @@ def test_a_released_sweep_goes_on_although_a_default_has_changed(tmp_path, monke
     (job,) = cdwm.Sweep("toy_envs:Catch-v0", variants={"a": {}}, out=tmp_path, **stored).jobs
     shutil.copytree(STORED / "v1-halfway", job.path)
     assert job.status() == "unfinished"
+
+
+def test_a_sweep_of_version_0_1_goes_on_with_the_defaults_that_it_had(tmp_path):
+    stored = json.loads((STORED / "v0.1-own-dynamics/run.json").read_text())["config"]
+    asked = {name: x for name, x in stored.items() if name not in ("seed", *VERSION_0_1)}
+    sweep = dict(variants={"a": {}}, out=tmp_path, **asked)
+    (job,) = cdwm.Sweep("toy_envs:DelayedReward-v0", **sweep).jobs
+    shutil.copytree(STORED / "v0.1-own-dynamics", job.path)
+    assert job.status() == "finished"
+    (other,) = cdwm.Sweep("toy_envs:DelayedReward-v0", rewarded_share=0.1, **sweep).jobs
+    with pytest.raises(cdwm.InputError, match="rewarded_share"):
+        other.status()
 
 
 def test_every_setting_that_a_release_did_not_store_has_its_old_value_listed():
