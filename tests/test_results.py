@@ -13,7 +13,7 @@ from cdwm import InputError, Sweep, experiments, load_run, make_env, report
 from cdwm.config import VERSION_0_1
 from cdwm.experiments.atari100k import RECORDED, audit_name, is_benchmark_run
 from cdwm.runs import memory
-from cdwm.runs.description import Description
+from cdwm.runs.description import Description, read_settings
 from cdwm.runs.records import find_runs, pack
 from scripts import record
 
@@ -32,6 +32,10 @@ def test_the_atari_runs_have_the_default_config_of_version_0_1():
     for run in find_runs(RESULTS / "atari100k"):
         assert run.description.config.changes_from(RECORDED) == {}
         assert is_benchmark_run(run)
+
+
+def test_the_file_of_settings_gives_that_config():
+    assert read_settings(RESULTS / "version-0.1.toml") == VERSION_0_1
 
 
 def test_each_atari_ablation_changes_one_setting_of_a_full_run():
