@@ -19,14 +19,14 @@ from tests.worlds import Counter, quick
 
 
 class Pushes(cdwm.Dynamics):
-    """Action `a` adds `size * a` to every dimension."""
+    """Action `a` adds `a * (average + varying * state)`."""
 
-    def __init__(self, size):
+    def __init__(self, average, varying=0.0):
         super().__init__()
-        self.size = size
+        self.average, self.varying = average, varying
 
     def split(self, state, action):
-        return 0 * state, self.size * action[:, None].expand_as(state)
+        return 0 * state, action[:, None] * (self.average + self.varying * state)
 
 
 def noisy_agent(world, **settings):
@@ -94,13 +94,20 @@ def test_search_without_trust_is_one_step_of_the_model_and_the_value_head(rng):
 
 @pytest.mark.parametrize("true_size", [1.0, 0.5, 0.1])
 def test_shrinkage_settles_where_effects_have_their_true_size(true_size, rng):
-    """Least squares with this penalty would divide an effect of 1 by `1 + weight`."""
+    """Least squares with this penalty would divide a variation of 1 by `1 + weight`."""
     shrinkage = Shrinkage(most=100)
     for _ in range(150):
         state, (action, other) = torch.randn(4_000, 2), torch.randint(3, (2, 4_000))
-        happened = Pushes(true_size)(state, action) + 0.1 * torch.randn_like(state)
-        shrinkage.calibrate(Pushes(1 / (1 + shrinkage.weight)), state, action, other, happened)
+        happened = Pushes(2, true_size)(state, action) + 0.1 * torch.randn_like(state)
+        model = Pushes(3, 1 / (1 + shrinkage.weight))  # its wrong average must not count
+        shrinkage.calibrate(model, state, action, other, happened)
     assert 1 / (1 + shrinkage.weight.item()) == pytest.approx(true_size, rel=0.1)
+
+
+def test_shrinkage_spares_each_actions_average_effect(rng):
+    shrinkage, steps = Shrinkage(most=1), (torch.randn(50, 2), *torch.randint(3, (2, 50)))
+    shrinkage.weight += 1
+    assert shrinkage(Pushes(5), *steps) < 1e-9 < 0.1 < shrinkage(Pushes(0, 1), *steps)
 
 
 def test_the_newest_steps_are_whole_transitions_even_in_a_full_ring(rng):
@@ -109,10 +116,10 @@ def test_the_newest_steps_are_whole_transitions_even_in_a_full_ring(rng):
     collector = Collector(envs, replay, rng)
     for step in range(103):
         collector.step([step % 5 % 3] * 2)
-    observations, actions = replay.newest(6)
-    assert observations[:, 0].tolist() == [[env, time] for env in (0, 1) for time in (0, 1, 2)]
+    observations, actions = replay.newest(6, rng)
+    assert sorted(observations[:, 0].tolist()) == [[env, t] for env in (0, 1) for t in (0, 1, 2)]
     assert (observations[:, 1] - observations[:, 0] == [0, 1]).all()
-    assert actions.tolist() == [0, 1, 2] * 2
+    assert (actions == observations[:, 0, 1]).all()
 
 
 def test_a_rare_action_is_replayed_as_often_as_a_common_one_and_luck_is_not_favoured(rng):

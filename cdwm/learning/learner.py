@@ -82,9 +82,9 @@ class Learner:
         with mixed_precision(self.device, config.precision):
             losses = self._losses(self.model, batch, config, self.reveals, self.trust)
             if self.shrinkage is not None and batch.other_action is not None:
-                steps = batch.latent[0], batch.action[0], batch.other_action
-                penalty = self.shrinkage(self.model.dynamics, *steps)
-                losses["shrinkage"] = (penalty * batch.weight).mean()
+                rows = slice(len(batch.other_action))
+                steps = batch.latent[0, rows], batch.action[0, rows], batch.other_action
+                losses["shrinkage"] = self.shrinkage(self.model.dynamics, *steps)
             if blind:
                 losses["blind"] = blind_loss(self.model, self.target, BlindSteps(*blind), config)
         total = torch.stack(

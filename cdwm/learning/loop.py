@@ -105,7 +105,9 @@ class Loop:
         """The steps played since the last pool are the only ones that no update has seen."""
         agent, config = self.agent, self.agent.config
         fresh = min(int(config.reanalyse_every / config.updates_per_step), _MOST_FRESH_STEPS)
-        observations, actions = self.replay.newest(fresh)
+        observations, actions = self.replay.newest(fresh, self.rng)
+        if len(actions) < 2:  # an interaction needs two states
+            return
         others = self.rng.integers(agent.task.num_actions, size=len(actions))
         action, other = (to_device(part, agent.device) for part in (actions, others))
         state, next_state = agent.encode(observations[:, 0]), agent.encode(observations[:, 1])

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     motion: Tensor | None  # [K + 1, batch, cells]
     row: Tensor | None = None  # [batch], where in its pool each unroll starts
     bonus_value: Tensor | None = None  # [K + 1, batch], with `bonus_in_returns`
-    other_action: Tensor | None = None  # [batch], drawn at random, with `max_shrinkage`
+    other_action: Tensor | None = None  # [batch / 2], drawn at random, with `max_shrinkage`
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 

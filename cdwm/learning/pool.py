@@ -196,7 +196,8 @@ class Pool:
         happened[1:] &= ~terminal[:-1]
         other = None
         if self.config.max_shrinkage:
-            other = to_device(rng.integers(self.policy.shape[1], size=len(drawn)), self.device)
+            half = len(drawn) // 2  # the penalty makes four predictions for each
+            other = to_device(rng.integers(self.policy.shape[1], size=half), self.device)
         return Batch(
             observation=self.observation.index_select(0, states[0]),
             weight=to_device(self.weight[drawn], self.device),

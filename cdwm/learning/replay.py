@@ -105,14 +105,15 @@ class Replay:
         ring, place = np.nonzero(acted & (time < self.written[:, None]))
         return ring, time[ring, place]
 
-    def newest(self, count: int) -> tuple[Array | Tensor, Array]:
-        """The last steps of each ring, `count` in all at most.
+    def newest(self, count: int, rng: np.random.Generator) -> tuple[Array | Tensor, Array]:
+        """The last steps of each ring, `count` in all at most, in random order.
 
         Returns the observations before and after each `[steps, 2, ...]`, and the actions `[steps]`.
         """
         ring, time = self.stored_steps()
         new = time >= self.written[ring] - 1 - max(count // len(self.written), 1)
-        ring, time = ring[new], time[new]
+        rows = rng.permutation(np.flatnonzero(new))
+        ring, time = ring[rows], time[rows]
         observations = self.observations(ring[:, None], time[:, None] + np.arange(2))
         return observations, self.action[ring, time % self.length]
 

@@ -1,8 +1,9 @@
 """Effects no larger than fresh steps bear out.
 
-Small effects drown in the model's error, and the heads' losses bend them further. So a penalty
-draws the actions' predictions together. Steps that the model has not yet trained on set its
-weight: it grows while predicted differences come out too large, and goes when they are right.
+An action's average effect is easy to learn. How it varies from state to state drowns in the
+model's error, and the heads' losses bend it further. So a penalty draws each effect towards its
+average. Steps that the model has not yet trained on set the penalty's weight: it grows while the
+variation comes out too large, and goes when that is right.
 """
 
 import torch
@@ -13,8 +14,19 @@ from cdwm.model.dynamics import Dynamics
 _RATE = 0.1  # of the weight's change, for each pool
 
 
+def interaction(dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor) -> Tensor:
+    """What `action` does in place of `other`, minus what it does so in some other state.
+
+    All are `[batch, ...]`. Drift cancels, and so does each action's average effect.
+    """
+    states = torch.cat([state, state.roll(1, 0)]).repeat(2, 1)
+    actions = torch.cat([action, action, other, other])
+    here, there, other_here, other_there = dynamics(states, actions).chunk(4)
+    return (here - other_here) - (there - other_there)
+
+
 class Shrinkage(nn.Module):
-    """A ridge penalty on the difference between two actions' predictions."""
+    """A ridge penalty on the `interaction` of states and actions."""
 
     weight: Tensor
 
@@ -24,21 +36,20 @@ class Shrinkage(nn.Module):
         self.register_buffer("weight", torch.zeros(()))
 
     def forward(self, dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor) -> Tensor:
-        """The penalty `[batch]`, for the action taken in each state and a random `other` one."""
-        predicted = dynamics(state.repeat(2, 1), torch.cat([action, other]))
-        taken, instead = predicted.chunk(2)
-        return self.weight / 2 * (taken - instead).square().mean(-1)
+        """The penalty, for the action taken in each state and a random `other` one."""
+        return self.weight * interaction(dynamics, state, action, other).square().mean() / 4
 
     @torch.no_grad()
     def calibrate(
         self, dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor, next_state: Tensor
     ) -> None:
-        """Adjust the weight from fresh steps `[steps, ...]`, and a random `other` action for each.
+        """Adjust the weight from fresh steps `[steps, ...]`, in random order.
 
-        If differences between actions are the right size, the error has no part along them.
+        If interactions are the right size, the model's error has no part along them. Each is made
+        of four predictions, and the step that happened is one of them: hence the 4.
         """
-        predicted = dynamics(state, action)
-        difference, error = predicted - dynamics(state, other), predicted - next_state
-        excess = 2 * (error * difference).sum() / difference.square().sum().clamp(min=1e-12)
+        contrast = interaction(dynamics, state, action, other)
+        error = dynamics(state, action) - next_state
+        excess = 4 * (error * contrast).sum() / contrast.square().sum().clamp(min=1e-12)
         self.weight += _RATE * (1 + self.weight) * excess.clamp(-1, 1)
         self.weight.clamp_(0, self.most)
