@@ -1,6 +1,8 @@
 """The agent in worlds with chance, beside their exact answers, into `results/chance.csv`.
 
 python -m benchmarks.chance [CHECK ...]    # coin, card, drizzle, lake; by default, all
+
+`lake` scores the runs of: cdwm sweep FrozenLake-v1 --seeds 0-4 --steps 30000 --out runs/lake
 """
 
 import functools
@@ -17,6 +19,7 @@ import cdwm
 import toy_envs as toys
 from benchmarks.timing import ROOT
 from cdwm.runs import machine
+from cdwm.runs.records import find_runs
 
 TABLE = ROOT / "results" / "chance.csv"
 DRAWS: dict[str, dict[str, Any]] = {
@@ -25,7 +28,7 @@ DRAWS: dict[str, dict[str, Any]] = {
     "two steps' delay": {"delay": 2},
     "odds of 4 to 1": {"odds": (0.8, 0.2)},
 }
-LAKE = "FrozenLake-v1"
+LAKE, LAKE_RUNS = "FrozenLake-v1", ROOT / "runs" / "lake"
 Row = tuple[str, int, float, float]  # the case, the seed, the truth, and what the agent found
 
 
@@ -91,10 +94,12 @@ def drizzle() -> Iterator[Row]:
 
 
 def lake() -> Iterator[Row]:
-    for seed in range(5):
-        agent = trained(LAKE, seed, steps=30_000).agent
+    """The exact score of each final policy. Ties are broken at random, hence twenty choices."""
+    for run in find_runs(LAKE_RUNS):
+        agent, steps = cdwm.load_run(run.path).agent, run.description.config.steps
         actions = agent.act(np.eye(16, dtype=np.float32).repeat(20, 0)).reshape(16, 20)
-        yield "slippery, 4 x 4", seed, lake_score(), lake_score(np.eye(4)[actions].mean(1))
+        found = lake_score(np.eye(4)[actions].mean(1))
+        yield f"{steps:,} steps", agent.config.seed, lake_score(), found
 
 
 CHECKS = {"coin": coin, "card": card, "drizzle": drizzle, "lake": lake}

@@ -256,7 +256,7 @@ class Config:
         0.5, "weight of rollouts along actions drawn blind, which make imagining causal", 0, 1e6
     )
     max_shrinkage: float = _setting(
-        100.0, "most weight of the penalty on effects that fresh steps do not bear out", 0, 1e6
+        100.0, "pictures: most weight of the penalty on effects that prove too large", 0, 1e6
     )
     spread_weight: float = _setting(
         2.0, "penalty on the squared cosine between a batch's latents", 0, 1e6
@@ -330,9 +330,12 @@ class Config:
 
     def method_name(self, **own_parts: str) -> str:
         """What reports call this agent: `CDWM`, and whatever sets it apart from the default."""
-        changes = self.changes_from(Config.from_preset(self.preset)) | own_parts
-        preset = [] if self.preset == "laptop" else [self.preset]
-        return " ".join(["CDWM", *preset, *(f"{name}={value}" for name, value in changes.items())])
+        words = ["CDWM"] if self.preset == "laptop" else ["CDWM", self.preset]
+        usual = Config.from_preset(self.preset)
+        if usual.blind_weight and _ADDED_SINCE_0_1.items() <= vars(self).items():
+            words, usual = [*words, "0.1"], usual.replace(**VERSION_0_1)
+        changes = self.changes_from(usual) | own_parts
+        return " ".join([*words, *(f"{name}={value}" for name, value in changes.items())])
 
     def changes_from(self, other: "Config") -> dict[str, Any]:
         """The settings that make this a different agent, not just a different run of it."""
@@ -463,6 +466,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         discount=0.97,
         hold_until_rewards=0,
         least_tries=0.0,
+        blind_weight=2.0,  # it has few updates in which to undo confounding
         learning_rate=3e-3,
         head_learning_rate=3e-3,
         target_rate=0.1,

@@ -9,7 +9,6 @@ import torch
 import cdwm
 import toy_envs as toys
 from benchmarks import chance
-from cdwm.config import VERSION_0_1
 
 ODDS = [(0.5, 0.5), (0.25,) * 4, (0.8, 0.2)]
 
@@ -67,8 +66,9 @@ def test_a_call_made_before_the_toss_is_imagined_at_its_worth(case):
 
 
 def test_a_plain_unroll_takes_the_news_in_a_call_for_its_effect():
-    run = chance.trained(toys.CalledCoin, 2, preset="tiny", steps=3_000, **VERSION_0_1)
-    assert chance.imagined_call(run.agent, toys.CalledCoin(), 2) > 0.4
+    make = functools.partial(toys.CalledCoin, odds=(0.8, 0.2))
+    run = chance.trained(make, 2, preset="tiny", steps=3_000, blind_weight=0.0)
+    assert chance.imagined_call(run.agent, make(), 2) > make().blind_reward(2) + 0.5
 
 
 @pytest.mark.parametrize("case", chance.DRAWS)

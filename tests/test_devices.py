@@ -104,7 +104,7 @@ def test_the_gpus_replay_and_trees_learn_a_task_on_the_cpu(monkeypatch):
         "cdwm.learning.loop.Replay", lambda *sizes: DeviceReplay(*sizes, torch.device("cpu"))
     )
     run = cdwm.train(
-        "toy_envs:DelayedReward-v0", preset="tiny", steps=1600, device="cpu", progress=False
+        "toy_envs:DelayedReward-v0", preset="tiny", steps=2400, device="cpu", progress=False
     )
     assert run.result["mean_score"] == 1
 

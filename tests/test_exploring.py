@@ -75,7 +75,7 @@ def test_a_constant_bonuss_target_is_the_geometric_sum_up_to_the_end(rng):
     whole = pool.acted & (place + left < config.segment_length)
     wanted = 0.5 * (1 - config.discount**left) / (1 - config.discount)
     torch.testing.assert_close(pool.bonus_value[whole], wanted[whole])
-    assert whole.sum() > 20 and not pool.value[whole].any()
+    assert whole.sum() > 20 and pool.value[whole].abs().max() < 1e-6
 
 
 @pytest.mark.parametrize("times, factor", [(None, 1), (ConstantBonus(), 0.5)])

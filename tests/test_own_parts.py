@@ -331,7 +331,9 @@ def test_a_short_run_or_another_recipe_is_never_averaged_into_the_recorded_ones(
     pong = report(recorded).methods["CDWM"]["scores"]["Pong"]
     found = report(recorded, frame("CDWM", [9], [-21], "Pong", steps=2_200))
     assert found.methods["CDWM"]["scores"]["Pong"] == pong
-    assert found.methods["CDWM (2,200 steps)"]["scores"] == {"Pong": [-21]}
+    assert found.methods["CDWM (2,200 steps, today's default)"]["scores"] == {"Pong": [-21]}
+    beside_a_new_run = report(recorded, frame("CDWM", [9], [-21], "Pong", steps=100_000))
+    assert beside_a_new_run.methods["CDWM (CDWM 0.1)"]["scores"]["Pong"] == pong
 
     folder = shutil.copytree(ROOT / "results/agents/Pong", tmp_path / "run")
     stored = json.loads((folder / "run.json").read_text())

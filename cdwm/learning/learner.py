@@ -33,7 +33,8 @@ class Learner:
             self._losses = torch.compile(unrolled_losses, dynamic=False)
         self.device, self.graphs = agent.device, Graphs() if agent.uses_graphs else None
         self.target, self.trust = agent.model, copy.deepcopy(agent.trust)
-        self.shrinkage = Shrinkage(config.max_shrinkage) if config.max_shrinkage else None
+        shrinks = config.max_shrinkage and agent.task.has_images
+        self.shrinkage = Shrinkage(config.max_shrinkage) if shrinks else None
         with seeded(torch.device("cpu"), config.seed):
             sizes = config.latent_size, agent.task.num_actions
             self.reveals = Reveals(*sizes) if config.blind_weight else None

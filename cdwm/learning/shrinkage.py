@@ -4,6 +4,9 @@ An action's average effect is easy to learn. How it varies from state to state d
 model's error, and the heads' losses bend it further. So a penalty draws each effect towards its
 average. Steps that the model has not yet trained on set the penalty's weight: it grows while the
 variation comes out too large, and goes when that is right.
+
+The penalty also slows the learning of a reward that the next observation does not show, since the
+reward is read off the next latent. That price is worth paying only with pictures.
 """
 
 import torch

@@ -44,10 +44,10 @@ def keep_apart(runs: list[Any], notes: list[str]) -> list[Any]:
         if steps and steps != usual[0]:
             marks.append(f"{steps:,} steps" if run.steps else "length unknown")
         if recipe and usual[1] and recipe != usual[1]:
-            is_long = len(recipe) > _LONGEST_LABEL
-            marks.append(
-                labels.setdefault(recipe, f"recipe {len(labels) + 2}") if is_long else recipe
-            )
+            if len(recipe) > _LONGEST_LABEL:
+                marks.append(labels.setdefault(recipe, f"recipe {len(labels) + 2}"))
+            else:
+                marks.append("today's default" if recipe == "CDWM" else recipe)
             settings = f" Beside today's default, it is {recipe}; the others are {usual[1]}."
         name = f"{run.method} ({', '.join(marks)})" if marks else run.method
         if marks:

@@ -1,0 +1,44 @@
+"""Add finished Atari runs, with their audits, to `results/recipes.csv`.
+
+python -m benchmarks.recipes FOLDER ...    # every run under them
+"""
+
+import sys
+from typing import Any
+
+import pandas as pd
+
+import cdwm
+from benchmarks.audits import diagnose
+from benchmarks.timing import ROOT
+from cdwm.config import VERSION_0_1
+from cdwm.runs.records import Record, find_runs
+
+TABLE = ROOT / "results" / "recipes.csv"
+RECIPES = {"version 0.1": cdwm.Config(**VERSION_0_1), "causal": cdwm.Config()}
+KEY = ["game", "recipe", "seed"]
+
+
+def row(run: Record) -> dict[str, Any]:
+    config, result = run.description.config, run.result or {}
+    names = [name for name, recipe in RECIPES.items() if not config.changes_from(recipe)]
+    if not (names and result):
+        sys.exit(f"{run.path} is not a finished run of either recipe.")
+    audit = cdwm.audit(run.path)
+    return {
+        "game": run.description.env,
+        "recipe": names[0],
+        "seed": config.seed,
+        "score": result["mean_score"],
+        "effect_r2": audit.effect_r2,
+        "lookup_r2": audit.models["action only"]["effect_r2"],
+        "best_scale": diagnose(audit)["best_scale"],
+        **{name: result[name] for name in ("steps", "commit", "hardware")},
+    }
+
+
+if __name__ == "__main__":
+    new = pd.DataFrame(row(run) for folder in sys.argv[1:] for run in find_runs(folder))
+    print(new)
+    table = pd.concat([pd.read_csv(TABLE, dtype={"commit": str}), new] if TABLE.exists() else [new])
+    table.drop_duplicates(KEY, keep="last").sort_values(KEY).round(4).to_csv(TABLE, index=False)
