@@ -6,6 +6,7 @@ python -m benchmarks.chance [CHECK ...]    # coin, card, drizzle, lake; by defau
 """
 
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ import torch
 import cdwm
 import toy_envs as toys
 from benchmarks.timing import ROOT
+from cdwm.config import VERSION_0_1
 from cdwm.runs import machine
 from cdwm.runs.records import find_runs
 
@@ -29,7 +31,10 @@ DRAWS: dict[str, dict[str, Any]] = {
     "odds of 4 to 1": {"odds": (0.8, 0.2)},
 }
 LAKE, LAKE_RUNS = "FrozenLake-v1", ROOT / "runs" / "lake"
-Row = tuple[str, int, float, float]  # the case, the seed, the truth, and what the agent found
+RECIPES: dict[str, dict[str, Any]] = {"version 0.1": VERSION_0_1, "causal": {}}
+TINY = {"preset": "tiny", "rewarded_share": 0.0}  # as that preset has always had it
+Row = tuple[str, str, int, float, float]
+COLUMNS = ["case", "recipe", "seed", "truth", "found"]
 
 
 def start_of(agent: cdwm.Agent, world: gym.Env) -> torch.Tensor:
@@ -69,28 +74,26 @@ def trained(world: Any, seed: int, **settings: Any) -> cdwm.Run:
 
 
 def coin() -> Iterator[Row]:
-    for case, options in DRAWS.items():
+    for (case, options), recipe, seed in itertools.product(DRAWS.items(), RECIPES, range(2)):
         make = functools.partial(toys.CalledCoin, **options)
-        for seed in range(2):
-            found = imagined_call(trained(make, seed, preset="tiny").agent, make(), call=2)
-            yield case, seed, make().blind_reward(2), found
+        agent = trained(make, seed, **RECIPES[recipe] | TINY).agent
+        yield case, recipe, seed, make().blind_reward(2), imagined_call(agent, make(), call=2)
 
 
 def card() -> Iterator[Row]:
-    for case, options in DRAWS.items():
+    for (case, options), recipe, seed in itertools.product(DRAWS.items(), RECIPES, range(2)):
         make = functools.partial(toys.TurnedCard, **options)
-        for seed in range(2):
-            yield case, seed, 1, value_of_turning(trained(make, seed, preset="tiny").agent, make())
+        agent = trained(make, seed, **RECIPES[recipe] | TINY).agent
+        yield case, recipe, seed, 1, value_of_turning(agent, make())
 
 
 def drizzle() -> Iterator[Row]:
     """The imagined reward, over the mean reward of the steps that the run has seen."""
-    for case, size in ("rewards of 1", 1), ("rewards of 10", 10):
-        for seed in range(2):
-            run = trained(functools.partial(toys.Drizzle, size=size), seed, steps=5_000)
-            states = run.agent.encode(np.eye(3, dtype=np.float32).repeat(2, 0))
-            imagined = run.agent.imagine(states, torch.arange(6) % 2).reward.mean().item()
-            yield case, seed, 1, imagined / run.transitions().reward.mean()
+    for recipe, seed in itertools.product(RECIPES, range(2)):
+        run = trained(toys.Drizzle, seed, steps=5_000, **RECIPES[recipe])
+        states = run.agent.encode(np.eye(3, dtype=np.float32).repeat(2, 0))
+        imagined = run.agent.imagine(states, torch.arange(6) % 2).reward.mean().item()
+        yield "a rate of 0.01", recipe, seed, 1, imagined / run.transitions().reward.mean()
 
 
 def lake() -> Iterator[Row]:
@@ -99,14 +102,14 @@ def lake() -> Iterator[Row]:
         agent, steps = cdwm.load_run(run.path).agent, run.description.config.steps
         actions = agent.act(np.eye(16, dtype=np.float32).repeat(20, 0)).reshape(16, 20)
         found = lake_score(np.eye(4)[actions].mean(1))
-        yield f"{steps:,} steps", agent.config.seed, lake_score(), found
+        yield f"{steps:,} steps", "causal", agent.config.seed, lake_score(), found
 
 
 CHECKS = {"coin": coin, "card": card, "drizzle": drizzle, "lake": lake}
 
 if __name__ == "__main__":
     for check in sys.argv[1:] or CHECKS:
-        rows = pd.DataFrame(CHECKS[check](), columns=["case", "seed", "truth", "found"])
+        rows = pd.DataFrame(CHECKS[check](), columns=COLUMNS)
         rows = rows.assign(check=check, commit=machine.commit())
         print(rows)
         others = [pd.read_csv(TABLE).query("check != @check")] if TABLE.exists() else []

@@ -58,7 +58,7 @@ def test_the_lakes_optimum_is_the_known_one():
 @pytest.mark.parametrize("case", chance.DRAWS)
 def test_a_call_made_before_the_toss_is_imagined_at_its_worth(case):
     make = functools.partial(toys.CalledCoin, **chance.DRAWS[case])
-    run = chance.trained(make, 2, preset="tiny", steps=3_000)
+    run = chance.trained(make, 2, preset="tiny")
     assert run.result["mean_score"] == 1  # so its replay is confounded
     assert chance.imagined_call(run.agent, make(), 2) == pytest.approx(
         make().blind_reward(2), abs=0.2

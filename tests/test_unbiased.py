@@ -9,7 +9,7 @@ import toy_envs as toys
 from cdwm.learning.blind import blind_steps
 from cdwm.learning.collect import Collector
 from cdwm.learning.pool import Pool
-from cdwm.learning.repeats import Tries
+from cdwm.learning.repeats import Tries, shared_values
 from cdwm.learning.replay import Replay, Segments
 from cdwm.learning.shrinkage import Shrinkage
 from cdwm.learning.targets import kept_trace, value_targets
@@ -134,6 +134,13 @@ def test_a_rare_action_is_replayed_as_often_as_a_common_one_and_luck_is_not_favo
     assert np.bincount(action, share) == pytest.approx([1 / 3] * 3, abs=0.01)
     assert share @ pool.reward[pool.starts].numpy() == pytest.approx(0, abs=0.01)
     assert len(pool.value.unique()) == len(pool.observation.unique(dim=0))
+
+
+def test_a_state_seen_often_gets_many_backups_and_a_rare_one_a_single_one():
+    """Each step pays 1 and stays where it is, so `n` backups give a geometric sum of `n` terms."""
+    states = np.repeat([0, 1], [100, 3])
+    values = shared_values(states, np.zeros(103), lambda values: 1 + 0.5 * values)
+    assert values == pytest.approx(np.repeat([2, 1], [100, 3]), abs=0.01)
 
 
 def test_every_action_keeps_being_tried_where_a_state_repeats_and_only_there(rng):

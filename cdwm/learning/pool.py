@@ -6,6 +6,7 @@ overlap, so one encoding and one search serve up to `unroll_steps + 1` of them.
 """
 
 import copy
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from cdwm.learning.blind import BlindSteps, blind_steps
 from cdwm.learning.losses import Batch
 from cdwm.learning.own_state import load_own_state, own_state
 from cdwm.learning.pixels import motion_map, shift_segments
-from cdwm.learning.repeats import count_repeats, label_states, state_means
+from cdwm.learning.repeats import count_repeats, label_states, shared_values
 from cdwm.learning.replay import Replay, Segments
 from cdwm.learning.targets import kept_trace, reanalyse, value_targets
 from cdwm.model.bonus import Transitions
@@ -48,8 +49,11 @@ class Pool:
         )
         self.latent, self.motion = self._encode(agent)
         self._train_bonus(agent, len(replay.stored_steps()[0]))
-        self._make_targets(agent, segments, rng)
-        self._prioritise(agent, segments)
+        labels = None
+        if self.config.repeat_exponent and not agent.task.has_images:  # pictures seldom repeat
+            labels = label_states(self.observation.numpy(force=True))
+        self._make_targets(agent, segments, labels, rng)
+        self._prioritise(agent, segments, labels)
         if self.config.blind_weight:
             self._imagine_blind_steps(agent, segments, rng)
 
@@ -107,14 +111,15 @@ class Pool:
             state, action, *outcome, next_state, effect, error, self.observation, rows
         )
 
-    def _make_targets(self, agent: Agent, segments: Segments, rng: np.random.Generator) -> None:
+    def _make_targets(
+        self, agent: Agent, segments: Segments, labels: Array | None, rng: np.random.Generator
+    ) -> None:
         """The policy's target `[states, actions]` and each value's target `[states]`."""
         config, shape = self.config, segments.acted.shape
 
-        def returns(reward: Array, values: Array, blend: float | Array) -> Tensor:
+        def returns(reward: Array, blend: float | Array, values: Array) -> Array:
             paid = segments._replace(reward=reward.reshape(shape)), values.reshape(shape)
-            targets = value_targets(*paid, config.discount, config.td_steps, blend)
-            return self._flatten(targets.astype(np.float32))
+            return value_targets(*paid, config.discount, config.td_steps, blend).ravel()
 
         policy, *values = reanalyse(agent, self._blocks(self.latent), rng)
         policy += config.policy_smoothing * (1 / agent.task.num_actions - policy)
@@ -123,10 +128,13 @@ class Pool:
         if config.trace_cut:
             estimates = values[0].reshape(shape), self._recorded_q(agent).reshape(shape)
             blend *= kept_trace(segments, *estimates, config.discount, config.trace_cut)
-        self.value = returns(segments.reward, values[0], blend)
+        back_up = functools.partial(returns, segments.reward, blend)
+        value = back_up(values[0]) if labels is None else shared_values(labels, values[0], back_up)
+        self.value = to_device(value.astype(np.float32), self.device)
         if config.bonus_in_returns:  # old steps are paid today's bonus
             bonus = agent.imagine(self.latent, self.action, weight=1).bonus
-            self.bonus_value = returns(bonus.numpy(force=True), values[1], config.td_lambda)
+            value = returns(bonus.numpy(force=True), config.td_lambda, values[1])
+            self.bonus_value = to_device(value.astype(np.float32), self.device)
 
     def _recorded_q(self, agent: Agent) -> Array:
         """Each recorded action's value `[states]`, from one imagined step: search may skip it."""
@@ -134,14 +142,15 @@ class Pool:
             steps = map(agent.imagine, self._blocks(self.latent), self._blocks(self.action))
             return torch.cat([s.reward + s.discount * s.value for s in steps]).numpy(force=True)
 
-    def _prioritise(self, agent: Agent, segments: Segments) -> None:
+    def _prioritise(self, agent: Agent, segments: Segments, labels: Array | None) -> None:
         """Prioritised replay (Schaul et al., 2016): each start's probability and loss weight."""
         config, length = self.config, self.config.segment_length
         has_room = np.arange(length) < length - config.unroll_steps
         self.starts = np.flatnonzero(segments.acted & has_room)
         rarity = np.ones(len(self.starts))
-        if config.repeat_exponent and not agent.task.has_images:  # pictures seldom repeat
-            rarity = self._merge_repeats() ** -config.repeat_exponent
+        if labels is not None:
+            repeats = count_repeats(labels[self.starts], segments.action.ravel()[self.starts])
+            rarity = repeats**-config.repeat_exponent
         error = (agent.model.predict(self.latent)[1] - self.value).abs()
         self.value_error = error.cpu().numpy()[self.starts].astype(np.float64)
         if not np.isfinite(self.value_error).all():
@@ -150,13 +159,6 @@ class Pool:
         self.probability = rarity * priority / (rarity * priority).sum()
         weight = (self.probability / rarity) ** -config.importance_exponent
         self.weight = (weight / (self.probability @ weight)).astype(np.float32)  # mean 1 as drawn
-
-    def _merge_repeats(self) -> Array:
-        """Give equal states one value target. Returns how often each start's step repeats."""
-        states = label_states(self.observation.numpy(force=True))
-        means = state_means(states, self.value.numpy(force=True))
-        self.value = to_device(means.astype(np.float32), self.device)
-        return count_repeats(states[self.starts], self.action.numpy(force=True)[self.starts])
 
     def _imagine_blind_steps(
         self, agent: Agent, segments: Segments, rng: np.random.Generator

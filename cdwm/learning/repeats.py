@@ -6,11 +6,13 @@ it never looks better, and stays rare. The remedy is to try it more, and to repl
 """
 
 import zlib
+from collections.abc import Callable
 
 import numpy as np
 
 from cdwm.devices.arrays import Array
 
+_BACKUPS, _MANY_VISITS = 8, 32
 _SLOTS = 2**16  # states whose tries are counted; a new state takes the place of an old one
 
 
@@ -29,12 +31,18 @@ def count_repeats(states: Array, actions: Array) -> Array:
     return np.bincount(pairs)[pairs]
 
 
-def state_means(states: Array, returns: Array) -> Array:
-    """Each step's return, replaced by the mean of all that began in its state.
+def shared_values(states: Array, values: Array, back_up: Callable[[Array], Array]) -> Array:
+    """One value target for all the steps from a state: the mean of their returns, `[steps]`.
 
     Otherwise, replaying rare actions more often would draw a state's value towards theirs.
+    `back_up` gives the returns that bootstrap from `values`. The mean of many is sure enough to
+    bootstrap from in turn, which carries rewards further back at no cost in noise.
     """
-    return (np.bincount(states, returns) / np.bincount(states).clip(min=1))[states]
+    visits, means = np.bincount(states)[states], values
+    for _ in range(_BACKUPS):
+        returns = back_up(np.where(visits >= _MANY_VISITS, means, values))
+        means = np.bincount(states, returns)[states] / visits
+    return means
 
 
 class Tries:
