@@ -20,6 +20,7 @@ _ADDED_SINCE_0_1: dict[str, Any] = dict(
     distrust=0.0,
     least_tries=0.0,
     max_shrinkage=0.0,
+    one_step_weight=0.0,
     own_anchor="hard",
     policy_smoothing=0.0,
     repeat_exponent=0.0,
@@ -254,6 +255,9 @@ class Config:
     )
     blind_weight: float = _setting(
         0.5, "weight of rollouts along actions drawn blind, which make imagining causal", 0, 1e6
+    )
+    one_step_weight: float = _setting(
+        6.0, "pictures: weight of a further next-state loss, from real states alone", 0, 1e6
     )
     max_shrinkage: float = _setting(
         100.0, "pictures: most weight of the penalty on effects that prove too large", 0, 1e6

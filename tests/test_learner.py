@@ -45,7 +45,7 @@ def test_priority_weights_reach_every_loss(rng):
     batch = pool.sample(rng)
     once = unrolled_losses(agent.model, batch, agent.config)
     twice = unrolled_losses(agent.model, batch._replace(weight=2 * batch.weight), agent.config)
-    assert set(once) == set(Learner(agent).lambdas) - {"blind", "shrinkage", "trust"}
+    assert set(once) == set(Learner(agent).lambdas) - {"blind", "one_step", "shrinkage", "trust"}
     for name, loss in once.items():
         assert loss > 0
         assert twice[name].item() == pytest.approx(2 * loss.item(), rel=1e-5)

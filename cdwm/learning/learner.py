@@ -12,7 +12,7 @@ from cdwm.config import Config
 from cdwm.devices.graphs import Graphs
 from cdwm.devices.setup import mixed_precision, seeded
 from cdwm.learning.blind import BlindSteps, Reveals, blind_loss
-from cdwm.learning.losses import Batch, lambdas, unrolled_losses
+from cdwm.learning.losses import Batch, lambdas, one_step_loss, unrolled_losses
 from cdwm.learning.own_state import load_own_state, own_state
 from cdwm.learning.shrinkage import Shrinkage
 from cdwm.model.bonus import Bonus
@@ -33,7 +33,8 @@ class Learner:
             self._losses = torch.compile(unrolled_losses, dynamic=False)
         self.device, self.graphs = agent.device, Graphs() if agent.uses_graphs else None
         self.target, self.trust = agent.model, copy.deepcopy(agent.trust)
-        shrinks = config.max_shrinkage and agent.task.has_images
+        self.has_images = agent.task.has_images
+        shrinks = config.max_shrinkage and self.has_images
         self.shrinkage = Shrinkage(config.max_shrinkage) if shrinks else None
         with seeded(torch.device("cpu"), config.seed):
             sizes = config.latent_size, agent.task.num_actions
@@ -82,6 +83,8 @@ class Learner:
         self.optimiser.zero_grad()
         with mixed_precision(self.device, config.precision):
             losses = self._losses(self.model, batch, config, self.reveals, self.trust)
+            if config.one_step_weight and self.has_images:
+                losses["one_step"] = one_step_loss(self.model, batch, config)
             if self.shrinkage is not None and batch.other_action is not None:
                 rows = slice(len(batch.other_action))
                 steps = batch.latent[0, rows], batch.action[0, rows], batch.other_action

@@ -49,6 +49,8 @@ def lambdas(config: Config) -> dict[str, float]:
         weights["bonus_value"] = config.value_weight
     if config.blind_weight:
         weights["blind"] = config.blind_weight
+    if config.one_step_weight:
+        weights["one_step"] = config.one_step_weight
     if config.max_shrinkage:
         weights["shrinkage"] = config.latent_weight
     if config.distrust:
@@ -110,6 +112,15 @@ def unrolled_losses(
     if taken := [name for name in own if name in (*lambdas(config), "bonus")]:
         raise InputError(f"A loss named {taken[0]!r} exists already. Give yours another name.")
     return {name: term.sum() for name, term in (terms | own).items()}
+
+
+def one_step_loss(model: WorldModel, batch: Batch, config: Config) -> Tensor:
+    """Eq. 16 on the target network's latents: the least squares that the theorem is about.
+
+    In Eq. 5 only one step starts from a real state, and the heads' losses outweigh it.
+    """
+    predicted = model.dynamics(batch.latent[0], batch.action[0])
+    return (latent_error(predicted, batch.latent[1], config) * batch.weight).mean()
 
 
 def _squared_cosines(states: Tensor) -> Tensor:
