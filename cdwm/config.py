@@ -470,7 +470,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         discount=0.97,
         hold_until_rewards=0,
         least_tries=0.0,
-        blind_weight=2.0,  # it has few updates in which to undo confounding
         learning_rate=3e-3,
         head_learning_rate=3e-3,
         target_rate=0.1,
