@@ -48,8 +48,7 @@ def _losses_and_gradient(
 ) -> tuple[Tensor, Tensor]:
     model = copy.deepcopy(loop.learner.model).to(device)
     model.zero_grad()
-    batch = batch._replace(blind=None)  # Eq. 5 does not read it
-    batch = Batch._make(None if part is None else part.to(device) for part in batch)
+    batch = Batch._make(part.to(device) if isinstance(part, Tensor) else None for part in batch)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         with mixed_precision(device, precision):
             terms = torch.stack(list(losses(model, batch, loop.agent.config).values()))

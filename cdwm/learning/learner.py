@@ -39,9 +39,9 @@ class Learner:
         with seeded(torch.device("cpu"), config.seed):
             sizes = config.latent_size, agent.task.num_actions
             self.reveals = Reveals(*sizes) if config.blind_weight else None
-        self._aids = nn.ModuleDict(
-            {"reveals": self.reveals, "trust": self.trust, "shrinkage": self.shrinkage}
-        ).to(self.device)
+        aids = {"reveals": self.reveals, "trust": self.trust, "shrinkage": self.shrinkage}
+        self._aids = nn.ModuleDict({name: aid for name, aid in aids.items() if aid is not None})
+        self._aids.to(self.device)
         named = [*self.model.named_parameters(), *self._aids.named_parameters()]
         self.parameters = [parameter for _, parameter in named]
         self.optimiser = _build_optimiser(named, config, self.device)
