@@ -77,27 +77,21 @@ nav:
       - notebooks/13-build-the-two-paths.md
       - notebooks/14-build-the-agent.md
   - How to:
-      - Open the course: course.md
+      - Install, and open the course: course.md
       - Train and resume: training.md
       - Try your own idea: extending.md
-      - Watch a model dream: imagine.md
-      - Audit: audit.md
-      - Sweep: sweeps.md
-      - Report: reports.md
+      - Audit a model, and watch it dream: audit.md
+      - Sweep and report: reports.md
       - Run the paper's experiments: experiments.md
       - Identify effects: identify.md
       - Use the toy worlds: toy-worlds.md
   - Findings:
       - What holds: what-holds.md
       - Results: results.md
-      - Audits by game: by-game.md
-      - How the default was chosen: trials.md
-      - Speed: speed.md
-      - On a GPU: gpu.md
+      - Speed, and GPUs: speed.md
       - Departures from the paper: departures.md
   - Reference:
       - Architecture: architecture.md
-      - From paper to code: equations.md
       - Config: reference/config.md
       - Command line: reference/cli.md
       - Python: reference/api.md

@@ -19,8 +19,8 @@ import torch
 import cdwm
 import toy_envs as toys
 from benchmarks.timing import ROOT
-from cdwm.config import VERSION_0_1
 from cdwm.runs import machine
+from cdwm.runs.files.migrate import VERSION_0_1
 from cdwm.runs.records import find_runs
 
 TABLE = ROOT / "results" / "chance.csv"

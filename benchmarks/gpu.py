@@ -23,8 +23,8 @@ from benchmarks.gpu_agreement import Found, agreement, compiling, graphs, resumi
 from benchmarks.timing import ROOT, pong
 from cdwm.devices.choice import find_device
 from cdwm.devices.setup import seeded, using_threads
-from cdwm.learning.pool import Pool
-from cdwm.runs import checkpoint, machine, memory
+from cdwm.runs import machine, memory
+from cdwm.runs.files import checkpoint
 
 _STEPS, _GAMES, _GAME_LENGTH = 100_000, 20, 2_000  # of the projected run and its evaluation
 
@@ -60,11 +60,11 @@ def speed(config: cdwm.Config, device: torch.device, duration: float) -> Found:
         torch.cuda.reset_peak_memory_stats(device)
     loop = pong(config, device=device)
     agent, collector, rng = loop.agent, loop.collector, loop.rng
-    pool = loop.pool = Pool(loop.replay, agent, rng)
+    pool = loop.refresh_pool()
     games = np.repeat(collector.observations[:1], _GAMES, 0)
     works: dict[str, Callable[[], object]] = {
-        "update": lambda: loop.learner.update(pool.sample(rng)),
-        "pool": lambda: Pool(loop.replay, agent, rng),
+        "update": lambda: loop.learner.update(pool.sample(config, rng)),
+        "pool": loop.refresh_pool,
         "choice": lambda: agent.act(collector.observations, explore=True),
         "choice_in_evaluation": lambda: agent.act(games),
         "emulators": lambda: collector.step([0] * config.num_envs),

@@ -61,7 +61,7 @@ def agreement(config: cdwm.Config, device: torch.device) -> Found:
     """The same weights and data: the device beside the CPU, and bfloat16 beside float32."""
     loop = _briefly_trained(config.replace(precision="float32", cuda_graphs=False), device)
     assert loop.pool is not None
-    batch = loop.pool.sample(loop.rng)
+    batch = loop.pool.sample(loop.agent.config, loop.rng)
     on_cpu, on_device, halved = (
         _losses_and_gradient(loop, batch, *where)
         for where in ((CPU, "float32"), (device, "float32"), (device, "bfloat16"))
@@ -143,7 +143,10 @@ def compiling(config: cdwm.Config, device: torch.device) -> Found:
     """The compiled loss beside the plain one, in the precision that a run would use."""
     loop = _briefly_trained(config, device)
     assert loop.pool is not None
-    batch, compiled = loop.pool.sample(loop.rng), torch.compile(unrolled_losses, dynamic=False)
+    batch, compiled = (
+        loop.pool.sample(loop.agent.config, loop.rng),
+        torch.compile(unrolled_losses, dynamic=False),
+    )
     plain, fused = (
         _losses_and_gradient(loop, batch, device, config.precision, losses)
         for losses in (unrolled_losses, compiled)

@@ -11,23 +11,21 @@ import pandas as pd
 import cdwm
 from benchmarks.audits import diagnose
 from benchmarks.timing import ROOT
-from cdwm.config import VERSION_0_1
 from cdwm.runs.records import Record, find_runs
 
 TABLE = ROOT / "results" / "recipes.csv"
-RECIPES = {"version 0.1": cdwm.Config(**VERSION_0_1), "causal": cdwm.Config()}
+RECIPES = {"CDWM 0.1": "version 0.1", "CDWM": "causal"}
 KEY = ["game", "recipe", "seed"]
 
 
 def row(run: Record) -> dict[str, Any]:
     config, result = run.description.config, run.result or {}
-    names = [name for name, recipe in RECIPES.items() if not config.changes_from(recipe)]
-    if not (names and result):
+    if run.description.recipe not in RECIPES or not result:
         sys.exit(f"{run.path} is not a finished run of either recipe.")
     audit = cdwm.audit(run.path)
     return {
         "game": run.description.env,
-        "recipe": names[0],
+        "recipe": RECIPES[run.description.recipe],
         "seed": config.seed,
         "score": result["mean_score"],
         "effect_r2": audit.effect_r2,

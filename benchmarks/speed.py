@@ -20,12 +20,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import searches
 from benchmarks.timing import CPU, ROOT, Row, Timed, compare, one_core, peer, pong, timed
 from cdwm import Config, make_env
-from cdwm.config import VERSION_0_1
 from cdwm.devices.choice import has_bfloat16
 from cdwm.devices.setup import keep_freed_memory, using_threads
 from cdwm.learning.loop import Loop
-from cdwm.learning.pool import Pool
 from cdwm.runs import machine
+from cdwm.runs.files.migrate import VERSION_0_1
 
 PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(CPU) else ["float32"]
 _DEFAULT = Config()
@@ -80,8 +79,8 @@ def update() -> Iterator[Row]:
         loop = pong(
             Config.from_preset(preset, precision=precision, pool_size=256, warmup_steps=400)
         )
-        pool = Pool(loop.replay, loop.agent, loop.rng)
-        learn = partial(loop.learner.update, pool.sample(loop.rng))
+        pool = loop.refresh_pool()
+        learn = partial(loop.learner.update, pool.sample(loop.agent.config, loop.rng))
         with FlopCounterMode(display=False) as counter:
             learn()
         flops, side = counter.get_total_flops(), 1024

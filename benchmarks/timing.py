@@ -17,8 +17,8 @@ import torch
 from cdwm import Agent, Config, describe, make_env
 from cdwm.envs import Env
 from cdwm.learning.loop import Loop
-from cdwm.runs.folder import Folder
-from cdwm.runs.monitor import Monitor
+from cdwm.runs.callbacks.monitor import Monitor
+from cdwm.runs.files.folder import Folder
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
@@ -92,10 +92,15 @@ def peer(name: str, *arguments: str) -> Iterator[Callable[..., Any]]:
         tempfile.TemporaryDirectory() as folder,
         Path(folder, "log").open("w+") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,
-            text=True, cwd=folder, env=settings,
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            cwd=folder,
+            env=settings,
         ) as worker,
-    ):  # fmt: skip
+    ):
 
         def ask(**question: Any) -> Any:
             assert worker.stdin and worker.stdout

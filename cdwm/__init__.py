@@ -1,32 +1,30 @@
 """Causally Disentangled World Models. The names below are the public interface."""
 
-from cdwm.runs import startup  # noqa: F401  (before the slow imports, for an early Ctrl-C)
+from cdwm.cli import startup  # noqa: F401  (before the slow imports, for an early Ctrl-C)
 
 # isort: split
 from importlib.metadata import PackageNotFoundError, version
 
-from cdwm import _moved
 from cdwm.agent import Agent
 from cdwm.audits import Audit, audit
 from cdwm.config import Config
 from cdwm.dreams import Dream, imagine
 from cdwm.envs import describe, make_env
+from cdwm.envs.actions import DiscreteActions
 from cdwm.errors import InputError
 from cdwm.identify import DynamicsFit, fit_dynamics
 from cdwm.model.bonus import AgencyBonus, Bonus, Transitions
 from cdwm.model.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
 from cdwm.model.parts import Encoder, Loss
 from cdwm.reports import Report, report
-from cdwm.runs.callbacks import Status
+from cdwm.runs.callbacks.optional import Status
 from cdwm.runs.evaluation import Evaluation, evaluate
+from cdwm.runs.films import film
 from cdwm.runs.loading import Run, load_run
 from cdwm.runs.training import resume, train
 from cdwm.search import MCTS, Plan, Root, Step
 from cdwm.sweeps import Sweep
 from cdwm.task import Task
-from cdwm.viz.film import film
-
-_moved.install()
 
 try:
     __version__ = version("cdwm")
@@ -40,6 +38,7 @@ __all__ = [
     "Audit",
     "Bonus",
     "Config",
+    "DiscreteActions",
     "Dream",
     "DualPathDynamics",
     "Dynamics",

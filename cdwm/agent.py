@@ -14,12 +14,13 @@ from cdwm.devices.graphs import Graphs
 from cdwm.devices.setup import seeded
 from cdwm.errors import InputError
 from cdwm.model.bonus import AgencyBonus, Bonus, ConstantBonus, CuriosityBonus, NoveltyBonus
+from cdwm.model.bonus.comparisons import search_with_bonus
 from cdwm.model.dynamics import Dynamics
-from cdwm.model.parts import Encoder, Loss, build_own
+from cdwm.model.parts import Encoder, Loss, build_own, checked_output
 from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 from cdwm.search import MCTS, Plan, Root, Step
-from cdwm.search.bonus_returns import search_with_bonus
+from cdwm.search.masks import masked_root, obeying, restrict
 from cdwm.task import Task
 
 
@@ -41,7 +42,7 @@ class Agent(nn.Module):
         self.config = config = config or Config()
         with seeded(torch.device("cpu"), config.seed):
             self.model = WorldModel(task, config, dynamics, encoder, loss)
-            own = build_own(bonus, config.bonus, Bonus, task, config)
+            own = build_own(bonus, Bonus, task, config)
             self.bonus: Bonus | None = _build_bonus(task, config) if own is None else own
             self.trust = Trust(config.latent_size, config.distrust) if config.distrust else None
         self.rng = np.random.default_rng([config.seed, 1])
@@ -82,7 +83,8 @@ class Agent(nn.Module):
                 f"Expected a batch of observations of shape {self.task.observation_shape}, not "
                 f"an array of shape {tuple(observations.shape)}. For one, pass observation[None]."
             )
-        return self.model.encoder(to_device(observations, self.device))
+        encoder, shape = self.model.encoder, (len(observations), self.config.latent_size)
+        return checked_output(encoder, encoder(to_device(observations, self.device)), shape)
 
     @torch.no_grad()
     def imagine(self, state: Tensor, action: Tensor, weight: float | None = None) -> Step:
@@ -96,7 +98,7 @@ class Agent(nn.Module):
         else:
             drift, effect = self.model.dynamics.split(state, action)
             next_state = state + drift + effect
-            bonus = weight * self.bonus.of_action(state, action, effect)
+            bonus = weight * self._bonus(state, action, effect)
         reward, goes_on = self.model.outcome(next_state)
         logits, value = self.model.predict(next_state)
         return Step(next_state, logits, value, reward, self.config.discount * goes_on, bonus)
@@ -121,7 +123,11 @@ class Agent(nn.Module):
         """Eq. 4 before its weight, `[batch]`. NaN for an agent that has no bonus."""
         if self.bonus is None:
             return state.new_full(action.shape, torch.nan)
-        return self.bonus.of_action(state, action, self.model.dynamics.split(state, action)[1])
+        return self._bonus(state, action, self.model.dynamics.split(state, action)[1])
+
+    def _bonus(self, state: Tensor, action: Tensor, effect: Tensor) -> Tensor:
+        assert self.bonus is not None
+        return checked_output(self.bonus, self.bonus.of_action(state, action, effect), action.shape)
 
     @torch.no_grad()
     def plan(
@@ -131,8 +137,25 @@ class Agent(nn.Module):
         explore: bool = False,
         simulations: int | None = None,
         rng: np.random.Generator | None = None,
+        action_mask: Array | None = None,
     ) -> Plan:
-        """Search from latent states `[batch, latent]`."""
+        """Search from latent states `[batch, latent]`. `action_mask` is as in `act`."""
+        root, rng = Root(state, *self.model.predict(state)), rng or self.rng
+        if action_mask is None:
+            return self._search(root, explore, simulations, rng)
+        mask = np.asarray(action_mask) != 0
+        if mask.shape != root.logits.shape or not mask.any(1).all():
+            shape = tuple(root.logits.shape)
+            raise InputError(
+                f"action_mask must have shape {shape}, and allow an action in each row."
+            )
+        plan = self._search(masked_root(root, mask), explore, simulations, rng)
+        restrict(plan, mask)
+        return plan
+
+    def _search(
+        self, root: Root, explore: bool, simulations: int | None, rng: np.random.Generator
+    ) -> Plan:
         config = self.config
         search = MCTS(
             config.simulations if simulations is None else simulations,
@@ -141,28 +164,36 @@ class Agent(nn.Module):
             config.min_value_range,
             together=True,
         )
-        root = Root(state, *self.model.predict(state))
-        rng, weight = rng or self.rng, config.bonus_weight
         if not config.bonus_in_returns:
             return search(root, self.search_step, rng, explore, self._graphs)
         if not explore:  # play for the score alone
             return search(root, functools.partial(self.search_step, weight=0), rng, explore)
         step = functools.partial(self.search_step, weight=1)
-        return search_with_bonus(search, root, step, self.model.bonus_value, weight, rng)
+        return search_with_bonus(
+            search, root, step, self.model.bonus_value, config.bonus_weight, rng
+        )
 
     def act(
-        self, observations: Array, *, explore: bool = False, rng: np.random.Generator | None = None
+        self,
+        observations: Array,
+        *,
+        explore: bool = False,
+        rng: np.random.Generator | None = None,
+        action_mask: Array | None = None,
     ) -> Array:
-        """Observations `[batch, ...]` to actions `[batch]`."""
-        rng = rng or self.rng
-        actions = self.plan(self.encode(observations), explore=explore, rng=rng).action
+        """Observations `[batch, ...]` to actions `[batch]`.
+
+        `action_mask` `[batch, actions]` is true, or 1, for the actions that may be taken.
+        """
+        rng, state = rng or self.rng, self.encode(observations)
+        actions = self.plan(state, explore=explore, rng=rng, action_mask=action_mask).action
         if explore:
             at_random = rng.random(len(actions)) < self.config.epsilon
             actions[at_random] = rng.integers(self.task.num_actions, size=at_random.sum())
         if explore and self.config.noop_epsilon and self.task.noop is not None:
             # Every effect is measured from the no-op, which a good policy seldom plays.
             actions[rng.random(len(actions)) < self.config.noop_epsilon] = self.task.noop
-        return actions
+        return obeying(actions, action_mask, rng)
 
 
 def _build_bonus(task: Task, config: Config) -> Bonus | None:

@@ -3,52 +3,43 @@
 import math
 import re
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
+from cdwm.anchors import ANCHORS
 from cdwm.errors import InputError, did_you_mean
+from cdwm.presets import PRESETS
+from cdwm.validation import LARGEST_SEED, check_between, check_choice, check_type
 
 T = TypeVar("T")
-# These hold the no-op's effect at zero. Each names its stand-in for a world that has no no-op.
-NOOP_ANCHORS = {"hard": "centred", "penalty": "centred", "shared": "shared_centred"}
-ANCHORS = (*NOOP_ANCHORS, "ridge", "centred", "shared_centred", "none")
 PARTS = "encoder", "dynamics", "bonus", "loss"  # each may also be a user's `module:Class`
-_ADDED_SINCE_0_1: dict[str, Any] = dict(
-    action_spread=0.5,
-    blind_weight=0.0,
-    distrust=0.0,
-    least_tries=0.0,
-    max_shrinkage=0.0,
-    one_step_weight=0.0,
-    own_anchor="hard",
-    policy_smoothing=0.0,
-    repeat_exponent=0.0,
-    trace_cut=0.0,
-    unbiased_bins=False,
-)
-# A stored run may be older than these settings. The values here give the recipe that it had.
-ADDED_SETTINGS: dict[str, Any] = dict(
-    encoder="default",
-    loss="default",
-    sticky_actions=0.0,
-    overlap=False,
-    noop_epsilon=0.0,
-    hold_until_rewards=0,
-    normalise_paths=False,
-    rewarded_share=0.0,
-    observations="shape",
-    observation_keys="",
-    observation_low=0.0,
-    observation_high=0.0,
-    reward_scale=1.0,
-    bonus_in_returns=False,
-    **_ADDED_SINCE_0_1,
-)
-# How the default of version 0.1 differs from today's. Most recorded results are of that agent.
-VERSION_0_1: dict[str, Any] = dict(_ADDED_SINCE_0_1, rewarded_share=0.25, importance_exponent=0.5)
 MAX_EPISODES = 100_000  # of one evaluation
 _LARGEST = {int: 2**63 - 1, float: 1e30}  # for a setting that has no upper limit of its own
+_COMMON = (
+    "preset",
+    "steps",
+    "seed",
+    "device",
+    "eval_episodes",
+    "eval_every",
+    "noop",
+    "frame_stack",
+    "dynamics",
+    "bonus",
+    "simulations",
+    "discount",
+)
+_TOPICS = {  # by the first field of each
+    "preset": "The run",
+    "observations": "Observations and rewards",
+    "encoder": "The model",
+    "bonus": "The bonus",
+    "search": "Search",
+    "replay_capacity": "Replay and targets",
+    "loss": "The loss and the optimiser",
+}
+# These say how a run is carried out, and not which agent it trains.
 _OF_THE_RUN = (
     "steps",
     "seed",
@@ -85,11 +76,11 @@ class Config:
         init=False,  # only `from_preset` sets it, so it never names settings that were not applied
         metadata={
             "doc": "what the other settings start from",
-            "choices": ("laptop", "gpu", "paper", "tiny"),
+            "choices": tuple(PRESETS),
         },
     )
     steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
-    seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, 2**32 - 1)
+    seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, LARGEST_SEED)
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N; auto takes CUDA if present")
     threads: int = _setting(1, "CPU threads for torch", 1, 1024)
     precision: str = _choice(
@@ -129,24 +120,25 @@ class Config:
     # Observations and rewards
     observations: str = _choice(
         "auto",
-        "how to read them; grid is one-hot cell codes, and shape is the first release's rule",
+        "how to read them; grid is one-hot cell codes",
         "auto",
         "picture",
         "vector",
         "grid",
-        "shape",
     )
     observation_keys: str = _setting("", "the entries to read, with commas between; empty is all")
     observation_low: float = _setting(0.0, "a picture's or grid's lowest value", -1e15, 1e15)
     observation_high: float = _setting(
         0.0, "its highest; if both are 0, the declared range is used", -1e15, 1e15
     )
-    reward_scale: float = _setting(
-        1.0, "multiplies the rewards that the learner sees, but not the scores", 1e-12, 1e12
+    reward_scale: float | None = _setting(
+        None, "multiplies the learner's rewards, not scores; unset, it suits them", 1e-12, 1e12
     )
     image_size: int = _setting(64, "side of the square that images are resized to", 16, 256)
-    greyscale: bool = _setting(True, "drop colour from images")
-    frame_stack: int = _setting(4, "frames in an image observation", 1, 16)
+    greyscale: bool | None = _setting(None, "drop colour from images; unset, only from Atari's")
+    frame_stack: int | None = _setting(
+        None, "observations that the agent sees at once; unset, 4 pictures or 1 vector", 1, 16
+    )
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
     sticky_actions: float = _setting(
         0.0, "Atari: chance that a frame repeats the last action", 0, 1
@@ -310,6 +302,11 @@ class Config:
         """Whether `observation_low` and `observation_high` replace the declared range."""
         return self.observation_high > self.observation_low
 
+    @property
+    def own_parts(self) -> dict[str, str]:
+        """The settings that name a user's class, as `module:Class`."""
+        return {name: value for name in PARTS if _names_a_class(value := getattr(self, name))}
+
     @classmethod
     def from_preset(cls, preset: str = "laptop", **overrides: Any) -> "Config":
         """A preset's settings, with any field overridden by name."""
@@ -335,18 +332,32 @@ class Config:
     def method_name(self, **own_parts: str) -> str:
         """What reports call this agent: `CDWM`, and whatever sets it apart from the default."""
         words = ["CDWM"] if self.preset == "laptop" else ["CDWM", self.preset]
-        usual = Config.from_preset(self.preset)
-        if usual.blind_weight and _ADDED_SINCE_0_1.items() <= vars(self).items():
-            words, usual = [*words, "0.1"], usual.replace(**VERSION_0_1)
-        changes = self.changes_from(usual) | own_parts
+        changes = self.changes_from(Config.from_preset(self.preset)) | own_parts
         return " ".join([*words, *(f"{name}={value}" for name, value in changes.items())])
 
     def changes_from(self, other: "Config") -> dict[str, Any]:
         """The settings that make this a different agent, not just a different run of it."""
-        differing = [name for name, value in vars(self).items() if value != getattr(other, name)]
-        if {self.observations, other.observations} == {"auto", "shape"}:
-            differing.remove("observations")  # each was the default in its day
-        return {name: getattr(self, name) for name in differing if name not in _OF_THE_RUN}
+        return {name: x for name, x in recipe_of(self).items() if x != getattr(other, name)}
+
+
+def recipe_of(config: Config) -> dict[str, Any]:
+    """The settings that say which agent is trained."""
+    return {name: value for name, value in vars(config).items() if name not in _OF_THE_RUN}
+
+
+def settings_by_topic() -> dict[str, list[Field[Any]]]:
+    """For the help and the reference: the most used settings, and then the rest."""
+    topics, topic = {"Most used": [_field(name) for name in _COMMON]}, ""
+    for setting in fields(Config):
+        topic = _TOPICS.get(setting.name, topic)
+        if setting.name not in _COMMON:
+            topics.setdefault(topic, []).append(setting)
+    return topics
+
+
+def kind_of(setting: Field[Any]) -> type:
+    """bool, int, float, str or tuple."""
+    return get_args(setting.type)[0] if setting.default is None else type(setting.default)
 
 
 def check_setting(name: str, value: Any) -> None:
@@ -361,117 +372,23 @@ def _field(name: str, config: type[Config] = Config) -> Field[Any]:
     return known[name]
 
 
+def _names_a_class(value: str) -> bool:
+    return re.fullmatch(r"[\w.]+:[\w.<>]+", value) is not None
+
+
 def _check(setting: Field[Any], value: Any) -> None:
     """Refuse a value of the wrong type or outside the field's range."""
-    name, rules, kind = setting.name, setting.metadata, type(setting.default)
-    allowed = (int, float) if kind is float else kind
-    if not isinstance(value, allowed) or isinstance(value, bool) != (kind is bool):
-        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
-    if name in PARTS and re.fullmatch(r"[\w.]+:[\w.<>]+", str(value)):
-        return
-    if "choices" in rules and value not in rules["choices"]:
-        own = " or your own module:Class" if name in PARTS else ""
-        raise InputError(
-            f"{name} must be one of {', '.join(rules['choices'])}{own}, not {value!r}."
-            + did_you_mean(str(value), rules["choices"])
-        )
-    if isinstance(value, tuple):
-        if not value or not all(type(item) is int and item >= rules["low"] for item in value):
+    name, rules = setting.name, setting.metadata
+    check_type(name, value, setting.type)
+    if name in PARTS:
+        if not _names_a_class(value):
+            check_choice(name, value, (*rules["choices"], "your own module:Class"))
+    elif "choices" in rules:
+        check_choice(name, value, rules["choices"])
+    elif isinstance(value, tuple):
+        if min(value, default=0) < rules["low"]:
             raise InputError(f"{name} must be one or more positive whole numbers, not {value!r}.")
     elif isinstance(value, int | float):
-        low, high = rules["low"], rules["high"]
-        if not low <= value <= high:
-            span = f"at least {low}" if high == math.inf else f"between {low} and {high}"
-            raise InputError(f"{name} must be {span}, not {value}.")
-        if value > _LARGEST.get(kind, 1):
-            raise InputError(f"{name} must be at most {_LARGEST[kind]:.2g}, not {value}.")
-
-
-_FULL_SIZE: dict[str, Any] = dict(
-    channels=(32, 64, 128, 256),
-    first_stride=2,
-    kernel_size=4,
-    greyscale=False,
-    latent_size=512,
-    hidden_size=512,
-    head_size=512,
-    head_layers=2,
-    env_gru=True,
-    batch_size=128,
-    updates_per_step=1.0,
-)
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "laptop": {},
-    "gpu": _FULL_SIZE
-    | dict(
-        overlap=True,
-        checkpoint_seconds=600.0,
-        batch_size=256,
-        pool_size=16_384,
-        reanalyse_every=64,
-        reanalyse_simulations=16,
-        learning_rate=5e-4,
-        head_learning_rate=5e-4,
-    ),
-    # Tables 2 to 5, with every addition of ours switched off.
-    "paper": _FULL_SIZE
-    | ADDED_SETTINGS
-    | dict(
-        observations="auto",
-        frame_differences=False,
-        value_bins=1,
-        anchor="none",
-        bonus_weight=0.05,
-        search="puct",
-        simulations=50,
-        reanalyse_simulations=50,
-        discount=0.997,
-        epsilon=0.0,
-        td_steps=5,
-        td_lambda=1.0,
-        priority_exponent=0.0,
-        importance_exponent=0.5,
-        max_shift=0,
-        unroll_gradient=1.0,
-        policy_weight=1.0,
-        value_weight=0.25,
-        reward_weight=1.0,
-        latent_weight=2.0,
-        latent_loss="squared",
-        spread_weight=0.0,
-        motion_weight=0.0,
-        entropy_weight=0.0,
-        learning_rate=3e-4,
-        head_learning_rate=3e-5,
-        final_rate_share=1.0,
-        weight_decay=0.01,
-        max_gradient_norm=1.0,
-        target_rate=1.0,
-    ),
-    "tiny": dict(
-        steps=4_000,
-        decay_steps=4_000,
-        replay_capacity=20_000,
-        precision="float32",
-        warmup_steps=400,
-        updates_per_step=0.25,
-        log_every=400,
-        image_size=32,
-        channels=(16, 32),
-        latent_size=32,
-        hidden_size=64,
-        head_size=64,
-        simulations=8,
-        pool_size=1_024,
-        segment_length=16,
-        reanalyse_every=25,
-        max_shift=0,
-        discount=0.97,
-        hold_until_rewards=0,
-        least_tries=0.0,
-        learning_rate=3e-3,
-        head_learning_rate=3e-3,
-        target_rate=0.1,
-    ),
-}
+        check_between(name, value, rules["low"], rules["high"])
+        if value > (largest := _LARGEST.get(kind_of(setting), 1)):
+            raise InputError(f"{name} must be at most {largest:.2g}, not {value}.")

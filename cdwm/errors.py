@@ -31,18 +31,18 @@ class Diverged(FloatingPointError):
         )
 
 
-_BLAME = "The environment failed."
-
-
-def blame_environment(error: Exception) -> Exception:
+def blame_environment(error: Exception, how_to_resume: str = "") -> Exception:
     """Mark an error as the environment's. It keeps its type, for a caller who catches that."""
     if not is_environments(error):
-        error.add_note(_BLAME)
+        error.add_note("The environment failed.")
+    if how_to_resume:
+        error.add_note(how_to_resume)
+    vars(error)["how_to_resume"] = how_to_resume
     return error
 
 
 def is_environments(error: BaseException) -> bool:
-    return _BLAME in getattr(error, "__notes__", ())
+    return "how_to_resume" in vars(error)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 class Task:
     """All that an agent needs to know of an environment."""
 
-    observation_shape: tuple[int, ...]  # (height, width, frames * colours), or (features,)
+    observation_shape: tuple[int, ...]  # (height, width, frames * colours), or (frames * features,)
     num_actions: int
     noop: int | None = None
     frames: int = 1

@@ -39,11 +39,16 @@ def jupyter_lab() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         lay_out(Path(folder))
         flags = [
-            "--no-browser", "--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0",
-            "--log-level=ERROR", "--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None",
+            "--no-browser",
+            "--ip=127.0.0.1",
+            f"--port={port}",
+            "--ServerApp.port_retries=0",
+            "--log-level=ERROR",
+            "--LabApp.expose_app_in_browser=True",
+            "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             "--LabApp.extension_manager=readonly",
-        ]  # fmt: skip
+        ]
         if hasattr(os, "geteuid") and os.geteuid() == 0:
             flags.append("--allow-root")
         settings = os.environ | {"JUPYTER_TOKEN": token, "JUPYTERLAB_WORKSPACES_DIR": folder}

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cdwm.experiments.atari100k import is_benchmark_run
 from cdwm.experiments.measure import WITHOUT, without_each_path
-from cdwm.runs.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
+from cdwm.runs.files.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, pack
 
 RESULTS = Path(__file__).parent.parent / "results"

@@ -79,7 +79,7 @@ def test_a_path_is_missed_only_beyond_the_noise(tmp_path, no_env, no_agent, miss
 
 def test_the_cost_figure_compares_agents_on_the_same_games():
     everything = TABLE.groupby("game").mean(numeric_only=True)
-    held_out = everything.drop(["Pong", "Boxing", "Freeway", "Seaquest"])
+    held_out = everything.drop(list(atari100k.DEVELOPMENT_GAMES))
     dreamer = pd.DataFrame(published_scores("DreamerV3")).set_index("game").value
     for axes, ours in zip(cost_figure(STUDY).axes, (everything, held_out), strict=True):
         random, human = np.array([random_and_human()[game] for game in ours.index]).T

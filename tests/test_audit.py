@@ -99,7 +99,8 @@ def test_intervals_cover_the_truth_when_a_trajectorys_states_are_alike(rng):
     trajectory, covered = np.repeat(np.arange(8), 32), []
     for _ in range(400):
         values = rng.normal(size=8)[trajectory] + 0.3 * rng.normal(size=len(trajectory))
-        low, high = jackknife_interval(lambda rows, x=values: x[rows].mean(), trajectory)
+        left_out = [values[trajectory != each].mean() for each in np.unique(trajectory)]
+        low, high = jackknife_interval(values.mean(), left_out)
         covered.append(low < 0 < high)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
 
@@ -137,7 +138,7 @@ def test_a_branch_is_what_playing_again_from_the_start_gives(name, rng):
         return [env.step(action)[0] for action in actions]
 
     play(history)
-    branches = Brancher(lambda: make_env(name), task.num_actions, task.noop, 3)(env)
+    branches = Brancher(make_env(name), task.num_actions, task.noop, 3)(env)
     for action in range(task.num_actions):
         again = play([*history, action, task.noop, task.noop])[-3:]
         np.testing.assert_array_equal(branches.observations[action], again)

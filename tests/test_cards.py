@@ -15,7 +15,8 @@ from cdwm import Agent, Config, InputError, Sweep, Task
 from cdwm.cli import main
 from cdwm.devices import graphs
 from cdwm.devices.choice import check_precision, find_device, has_bfloat16
-from cdwm.runs import checkpoint, memory
+from cdwm.runs import memory
+from cdwm.runs.files import checkpoint
 from cdwm.sweeps import running
 from tests.worlds import quick
 

@@ -107,9 +107,9 @@ def test_a_second_run_never_overwrites_the_first(finished, capsys, tmp_path):
         ("agent.safetensors", lambda data: data[:-9], "damaged"),
         ("run.json", lambda data: data[:-9], "damaged"),
         ("run.json", lambda data: b"[]", "one JSON object"),
-        ("run.json", lambda data: data.replace(b'version": 1', b'version": 99'), "upgrade"),
-        ("run.json", lambda data: data.replace(b'"task"', b'"tusk"'), "'task'"),
-        ("run.json", lambda data: data.replace(b'size": 32', b'size": 48'), "does not fit"),
+        ("run.json", lambda data: data.replace(b'version": 2', b'version": 99'), "upgrade"),
+        ("run.json", lambda data: data.replace(b'"task"', b'"tusk"'), "task is missing"),
+        ("run.json", lambda data: data.replace(b'size": 32', b'size": 48'), "other settings"),
     ],
 )
 def test_a_spoiled_run_is_refused_by_name(name, spoil, message, finished, capsys, tmp_path):
@@ -121,7 +121,7 @@ def test_a_spoiled_run_is_refused_by_name(name, spoil, message, finished, capsys
 
 
 def test_evaluate_checks_its_flags_before_playing(finished, capsys):
-    assert "at least 1" in refusal(capsys, "evaluate", finished, "--episodes", "0")
+    assert "between 1 and" in refusal(capsys, "evaluate", finished, "--episodes", "0")
     assert "folder that exists" in refusal(capsys, "evaluate", finished, "--gif", "no/such.gif")
 
 

@@ -67,10 +67,17 @@ def test_the_loss_and_its_gradient_stay_on_the_device(preset):
         pictures = torch.zeros(24, *TASK.observation_shape, dtype=torch.uint8)
         flags = torch.ones(5, 4, dtype=torch.bool)
         batch = Batch(
-            pictures[:4], torch.ones(4), flags.long(), flags.float(), flags, flags,
-            torch.ones(6, 4, 512), torch.ones(6, 4, 6), torch.ones(6, 4),
+            pictures[:4],
+            torch.ones(4),
+            flags.long(),
+            flags.float(),
+            flags,
+            flags,
+            torch.ones(6, 4, 512),
+            torch.ones(6, 4, 6),
+            torch.ones(6, 4),
             motion_map(pictures, 4).view(6, 4, -1),
-        )  # fmt: skip
+        )
     with FakeTensorMode(allow_non_fake_inputs=True):
         losses = unrolled_losses(
             learner.model, batch, learner.config, learner.reveals, learner.trust
@@ -85,7 +92,7 @@ def test_the_devices_replay_gives_the_hosts_pictures_even_after_a_checkpoint(gre
     envs = [cdwm.make_env("Breakout", config), cdwm.make_env("Breakout", config)]
     sizes, cpu = (cdwm.describe(envs[0]), 64, 2), torch.device("cpu")
     written, restored, host = DeviceReplay(*sizes, cpu), DeviceReplay(*sizes, cpu), Replay(*sizes)
-    Collector(envs, written, rng).step(rng.integers(4, size=200))
+    Collector(envs, written, Config(), rng).step(rng.integers(4, size=200))
     pictures = []
     for replay in host, restored, written:
         if replay is not written:

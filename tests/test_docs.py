@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cdwm import Config
-from cdwm.cli import COMMANDS
+from cdwm.cli.commands import COMMANDS
 from cdwm.cli.parser import Parser
 
 ROOT = Path(__file__).parent.parent
@@ -42,15 +42,15 @@ def test_links_resolve(page):
 
 def test_the_map_of_equations_names_code_that_exists():
     links = re.findall(
-        r"\[`([\w.]+)`\]\(\.\./([\w/]+)\.py\)", (ROOT / "docs/equations.md").read_text()
+        r"\[`([\w.]+)`\]\(\.\./([\w/]+)\.py\)",
+        (ROOT / "docs/architecture.md").read_text().partition("## From paper to code")[2],
     )
     assert len(links) > 20
     for name, module in links:
         assert attrgetter(name)(import_module(module.replace("/", ".")))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_sample_commands_use_flags_and_files_that_exist(page, monkeypatch):
+def assert_parses(lines, monkeypatch):
     class Parsed(Exception):
         pass
 
@@ -59,7 +59,7 @@ def test_sample_commands_use_flags_and_files_that_exist(page, monkeypatch):
         raise Parsed
 
     monkeypatch.setattr(Parser, "parse", parse_only)
-    for line in re.findall(r"(?m)^(?:scripts/)?cdwm (\w+ .*)", "\n".join(samples(page, "sh"))):
+    for line in lines:
         command, *arguments = shlex.split(line, comments=True)
         with pytest.raises(Parsed):
             COMMANDS[command](arguments)
@@ -67,6 +67,12 @@ def test_sample_commands_use_flags_and_files_that_exist(page, monkeypatch):
             word for word in arguments if word.startswith(("results/", "experiments/", "cdwm/"))
         ]
         assert all((ROOT / word).exists() for word in ours)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_sample_commands_use_flags_and_files_that_exist(page, monkeypatch):
+    text = "\n".join(samples(page, "sh"))
+    assert_parses(re.findall(r"(?m)^(?:scripts/)?cdwm (\w+ .*)", text), monkeypatch)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if samples(p, "python")], ids=lambda p: p.name)

@@ -99,8 +99,8 @@ def test_actions_count_from_zero():
 @pytest.mark.parametrize(
     ("space", "shape"),
     [
-        (gym.spaces.Box(0, 255, (40, 30, 3), np.uint8), (64, 64, 4)),
-        (gym.spaces.Box(0, 255, (3, 40, 30), np.uint8), (64, 64, 4)),
+        (gym.spaces.Box(0, 255, (40, 30, 3), np.uint8), (64, 64, 12)),
+        (gym.spaces.Box(0, 255, (3, 40, 30), np.uint8), (64, 64, 12)),
         (gym.spaces.Box(0, 1, (40, 30)), (64, 64, 4)),
         (gym.spaces.Box(0, 1, (3, 3)), (9,)),
         (gym.spaces.Discrete(7), (7,)),

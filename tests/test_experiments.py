@@ -77,7 +77,7 @@ def test_without_f_agent_search_cannot_tell_actions_apart():
     assert (
         outcomes(cdwm.runs.evaluation._without(run.agent, "f_agent")) < 1e-5 < outcomes(run.agent)
     )
-    with pytest.raises(InputError, match="f_env or f_agent"):
+    with pytest.raises(InputError, match="f_env, f_agent"):
         cdwm.evaluate(run, without="env")
 
 

@@ -12,12 +12,11 @@ import cdwm
 import toy_envs as toys
 from cdwm import MCTS, Agent, Root, Step, Sweep, Task, experiments
 from cdwm.cli import main
-from cdwm.learning.pool import Pool
 from cdwm.learning.replay import Replay
 from cdwm.model.bonus import ConstantBonus, NoveltyBonus, Transitions
+from cdwm.model.bonus.comparisons import search_with_bonus
 from cdwm.runs.records import find_runs, pack
-from cdwm.search.bonus_returns import search_with_bonus
-from tests.worlds import quick
+from tests.worlds import pool_of, quick
 
 ROOT = Path(__file__).parent.parent
 
@@ -70,7 +69,7 @@ def test_a_constant_bonuss_target_is_the_geometric_sum_up_to_the_end(rng):
         replay.start(0, np.array([4.0]))
         for left in 3, 2, 1, 0:
             replay.add(0, 1, 0.0, left == 0, np.array([left]))
-    pool = Pool(replay, agent, rng)
+    pool = pool_of(replay, agent, rng)
     left, place = pool.observation[:, 0], torch.arange(len(pool.acted)) % config.segment_length
     whole = pool.acted & (place + left < config.segment_length)
     wanted = 0.5 * (1 - config.discount**left) / (1 - config.discount)

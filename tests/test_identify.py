@@ -68,7 +68,6 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(form, tmp_path):
     ("content", "message"),
     [
         ("", "empty"),
-        (b"PK\3\4\0\0", "Save it as CSV"),
         ("x,action,next_x\n", "no rows"),
         (CLEAN.replace("action", "move"), "no column 'action'"),
         (CLEAN.replace("next_", "z"), "no state columns.*--outcome.*--episode"),
@@ -89,6 +88,11 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(form, tmp_path):
 def test_a_bad_file_gets_a_message_that_names_the_cause(content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_a_spreadsheets_own_file_is_named_as_such(tmp_path):
+    with pytest.raises(InputError, match="Save it as CSV"):
+        as_data(tmp_path / "table.xlsx")
 
 
 def test_too_many_rows_are_refused_before_they_are_read(tmp_path):

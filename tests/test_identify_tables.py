@@ -262,3 +262,20 @@ def test_damaged_bytes_raise_nothing_but_an_input_error(rng, tmp_path):
         except InputError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+@pytest.mark.parametrize("delimiter", ",\t; ")
+def test_dotted_thousands_are_never_taken_for_decimals(delimiter, tmp_path):
+    text = "action y\n1 1.304\n0 802\n1 1.074\n1 1.116".replace(" ", delimiter)
+    with pytest.raises(InputError, match="--decimal"):
+        read(tmp_path, text, outcome="y")
+    found = read(tmp_path, text, outcome="y", decimal="comma").next_state
+    assert found.ravel().tolist() == [1304, 802, 1074, 1116]
+
+
+@pytest.mark.parametrize("name", ["weight", "sample_weight", "IPW", "count", "w"])
+def test_the_rows_weights_are_no_covariate_unless_the_user_says_so(name):
+    columns = table(**{name: [0.2, 0.3, 0.5, 3]})
+    with pytest.raises(InputError, match=f"weigh the rows.*--covariate '{name}'"):
+        as_data(columns)
+    assert as_data(columns, covariate=name).input_names == ["x", name]

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from cdwm import Agent, describe, make_env
+from cdwm import Agent, Config, describe, make_env
 from cdwm.learning.collect import Collector
 from cdwm.learning.learner import Learner
 from cdwm.learning.losses import unrolled_losses
-from cdwm.learning.pool import Pool
 from cdwm.learning.replay import Replay
-from tests.worlds import quick
+from tests.worlds import pool_of, quick
 
 
 def agent_and_pool(rng, **settings):
@@ -20,15 +19,15 @@ def agent_and_pool(rng, **settings):
     for parameter in agent.parameters():  # heads start at zero, which would hide their targets
         parameter.data += 0.05 * torch.randn_like(parameter)
     replay = Replay(agent.task, 300, 1)
-    collector = Collector([env], replay, rng)
+    collector = Collector([env], replay, Config(), rng)
     for _ in range(300):
         collector.step(rng.integers(3, size=1))
-    return agent, Pool(replay, agent, rng)
+    return agent, pool_of(replay, agent, rng)
 
 
 def test_nothing_past_an_episodes_end_is_trained_on(rng):
     agent, pool = agent_and_pool(rng, anchor="ridge")
-    batch = pool.sample(rng)
+    batch = pool.sample(agent.config, rng)
     padding = ~batch.happened
     assert padding.any()
     assert torch.equal(padding[1:], batch.terminal[:-1].cummax(0).values | padding[1:])
@@ -42,7 +41,7 @@ def test_nothing_past_an_episodes_end_is_trained_on(rng):
 
 def test_priority_weights_reach_every_loss(rng):
     agent, pool = agent_and_pool(rng, anchor="penalty")
-    batch = pool.sample(rng)
+    batch = pool.sample(agent.config, rng)
     once = unrolled_losses(agent.model, batch, agent.config)
     twice = unrolled_losses(agent.model, batch._replace(weight=2 * batch.weight), agent.config)
     assert set(once) == set(Learner(agent).lambdas) - {"blind", "one_step", "shrinkage", "trust"}
@@ -62,7 +61,7 @@ def test_the_target_network_gets_batch_norm_statistics_with_the_weights(rng):
     before = agent.encode(pool.observation)
     learner = Learner(agent)
     for _ in range(3):
-        learner.update(pool.sample(rng))
+        learner.update(pool.sample(agent.config, rng))
     after = agent.encode(pool.observation)
     assert not torch.allclose(before, after, atol=1e-2)
     torch.testing.assert_close(after, learner.model.eval().encoder(pool.observation))
@@ -70,7 +69,7 @@ def test_the_target_network_gets_batch_norm_statistics_with_the_weights(rng):
 
 def test_bfloat16_losses_agree_with_float32(rng):
     agent, pool = agent_and_pool(rng)
-    batch, losses = pool.sample(rng), []
+    batch, losses = pool.sample(agent.config, rng), []
     for precision in "float32", "bfloat16":
         twin = copy.deepcopy(agent)
         twin.config = agent.config.replace(precision=precision)

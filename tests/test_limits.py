@@ -63,7 +63,7 @@ def test_no_seed_is_dropped(seeds, message, refusal):
 
 
 def test_evaluation_has_the_same_limit():
-    with pytest.raises(InputError, match="at most 100000"):
+    with pytest.raises(InputError, match="between 1 and 100000"):
         evaluate(Agent(Task((2,), 3, 0), quick()), Counter, episodes=10**12)
 
 
@@ -90,13 +90,15 @@ def test_the_largest_values_that_are_allowed_still_train():
 @pytest.mark.parametrize("start", [["-m", "cdwm"], ["cdwm"]])
 def test_ctrl_c_while_the_command_is_loading_prints_no_traceback(start, tmp_path):
     (tmp_path / "cdwm").write_text("from cdwm.cli import main")  # as pip installs it
-    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    (libraries := tmp_path / "libraries").mkdir()
+    (libraries / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
     done = subprocess.run(
         [sys.executable, *start, "train", "Pong"],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, libraries)))},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a runner may ignore it
         capture_output=True,
         text=True,
+        timeout=60,
     )
     assert (done.returncode, done.stderr) == (130, "cdwm: Stopped.\n")

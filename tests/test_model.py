@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from cdwm import AgencyBonus, Agent, Config, DualPathDynamics, InputError, MonolithicDynamics, Task
-from cdwm.config import ANCHORS
+from cdwm.anchors import ANCHORS
 from cdwm.model.networks import ImageEncoder
 from cdwm.model.scalars import TwoHot
 from cdwm.runs.diagnostics import effective_rank

@@ -13,7 +13,7 @@ import toy_envs  # noqa: F401
 from cdwm import Agent, Config, InputError, describe, load_run, make_env, train
 from cdwm.envs.inspection import action_names
 from cdwm.envs.probe import probe
-from tests.worlds import Showing, quick
+from tests.worlds import Counter, Showing, quick
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # so, no false alarms either
 RAMP = np.tile(np.arange(0, 256, 8, dtype=np.uint8), (32, 1))
@@ -68,9 +68,15 @@ def test_any_nesting_of_small_spaces_is_flattened_as_gymnasium_does(rng):
 
 def test_any_layout_type_and_range_of_a_picture_gives_the_same_pixels(rng):
     encodings = [
-        (0, 255, np.uint8), (0, 255, np.int64), (0, 255, np.float32), (0, 1, np.float32),
-        (-1, 1, np.float64), (-128, 127, np.int8), (0, 65_535, np.uint16), (0, 1, np.float16),
-    ]  # fmt: skip
+        (0, 255, np.uint8),
+        (0, 255, np.int64),
+        (0, 255, np.float32),
+        (0, 1, np.float32),
+        (-1, 1, np.float64),
+        (-128, 127, np.int8),
+        (0, 65_535, np.uint16),
+        (0, 1, np.float16),
+    ]
     for _ in range(150):
         low, high, dtype = encodings[rng.integers(len(encodings))]
         pixels = rng.integers(256, size=(32, 32, rng.choice([1, 2, 3, 4, 6])), dtype=np.uint8)
@@ -208,17 +214,28 @@ def test_a_setting_that_would_do_nothing_is_refused():
         make_env("Pong", Config(observations="vector"))
 
 
-def test_a_cue_that_greyscale_erases_is_named():
-    def cue(colours, generator):
-        picture = np.zeros((32, 32, 3), np.uint8)
-        picture[:4, :4] = colours[generator.integers(2)]
-        return picture
+def test_colours_are_kept_unless_greyscale_is_asked_for():
+    space, green = Box(0, 255, (32, 32, 3), np.uint8), np.full((32, 32, 3), (0, 130, 0), np.uint8)
+    assert first(space, green)[0, 0].tolist() == [0, 130, 0] * 4
+    assert first(space, green, greyscale=True)[0, 0].tolist() == [76] * 4
+    assert make_env("Pong").observation_space.shape == (64, 64, 4)
 
-    space, alike = Box(0, 255, (32, 32, 3), np.uint8), partial(cue, [(255, 0, 0), (0, 130, 0)])
-    with pytest.warns(UserWarning, match="--no-greyscale"):
-        findings(space, alike)
-    findings(space, alike, greyscale=False)
-    findings(space, partial(cue, [(255, 0, 0), (0, 255, 0)]))
+
+@pytest.mark.parametrize("planes", [1, 4, 7])
+def test_boolean_planes_are_read_as_zeros_and_ones(planes, rng):
+    board = rng.random((10, 10, planes)) < 0.3
+    assert findings(Box(0, 1, board.shape, bool), lambda _: board).task
+    as_bytes = first(Box(0, 1, board.shape, np.uint8), np.uint8(board))
+    np.testing.assert_array_equal(first(Box(0, 1, board.shape, bool), board), as_bytes)
+
+
+def test_vectors_are_stacked_when_asked_and_replayed_so():
+    assert play(make_env(Counter, Config(frame_stack=3)), 2)[0][-1].tolist() == [0, 0, 0, 1, 0, 2]
+    steps = train(Counter, quick(steps=88, frame_stack=2)).transitions()
+    assert (steps.state[:, 3] == steps.next_state[:, 1]).all() and steps.state[:, 3].max() == 4
+    assert (steps.state[:, 1] == np.maximum(steps.state[:, 3] - 1, 0)).all()
+    task = findings(Box(0, 2e5, (2,)), lambda g: [0, 1e5 + g.normal()], frame_stack=2).task
+    assert [index for index, *_ in task.rescaled] == [1, 3]
 
 
 @pytest.mark.parametrize(("offset", "spread"), [(101_325, 100), (-500, 1), (0, 1e-5), (0, 1e4)])
@@ -270,8 +287,8 @@ def test_minigrids_view_is_its_own_one_hot_view_and_the_heading():
     [
         ("ImgObs", (7 * 7 * 21,)),
         ("OneHotPartialObs", (7 * 7 * 20 + 4,)),
-        ("RGBImgObs", (64, 64, 4)),
-        ("RGBImgPartialObs ImgObs", (64, 64, 4)),
+        ("RGBImgObs", (64, 64, 12)),
+        ("RGBImgPartialObs ImgObs", (64, 64, 12)),
         ("FullyObs", (5 * 5 * 21 + 4,)),
         ("FullyObs MoveAction", (5 * 5 * 21 + 4,)),
         ("MoveAction", (7 * 7 * 20 + 4,)),
@@ -293,11 +310,3 @@ def test_minigrids_own_wrappers_are_played(names, shape):
     assert before.shape == task.observation_shape == shape
     assert action_names(env, task.num_actions)[task.noop] == "done"
     assert (env.step(task.noop)[0] == before).all() and (env.step(1)[0] != before).any()
-
-
-def test_a_stored_run_is_read_by_the_rule_that_it_was_trained_with():
-    """Any bounded array of 8 x 8 or more was a picture, and any dictionary was flattened."""
-    table = first(Box(0, 2, (8, 8)), np.ones((8, 8), np.float32), observations="shape")
-    assert table.shape == (64, 64, 4) and (table == 128).all()
-    assert (first(Dict(eye=BYTES), {"eye": RAMP}, observations="shape") == RAMP.ravel()).all()
-    assert not findings(Box(0, 2e5, (1,)), lambda _: [1e5], observations="shape").task.rescaled

@@ -11,9 +11,9 @@ import pytest
 import torch
 from PIL import Image
 
-from cdwm import Agent, Config, InputError, Task, audit, evaluate, make_env, resume, train
+from cdwm import Agent, InputError, Task, audit, evaluate, make_env, resume, train
 from cdwm.cli import main
-from cdwm.envs.probe import probe
+from cdwm.runs.records import find_runs
 from tests.worlds import QUICK_FLAGS, Counter, Wage, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*creator metadata")
@@ -69,9 +69,41 @@ def test_evaluation_stops_at_a_reward_that_is_not_finite(reward, agent):
 
 
 @pytest.mark.parametrize(("size", "scale"), [(1e-4, "10000"), (1e3, "0.01")])
-def test_rewards_far_from_1_are_named_with_a_scale(size, scale):
-    with pytest.warns(RuntimeWarning, match=f"--reward-scale {scale}"):
-        train(partial(Paying, size), quick(steps=88, discount=0.0))
+def test_a_scale_of_the_users_that_does_not_suit_is_named(size, scale):
+    with pytest.warns(RuntimeWarning, match=f"where {scale} would suit"):
+        train(partial(Paying, size), quick(steps=88, discount=0.0, reward_scale=1.0))
+
+
+class Offers(Counter):
+    """One choice of three, which pay 0, a fifth of `size`, and all of it."""
+
+    def __init__(self, size):
+        super().__init__(length=1)
+        self.pay = lambda action: size * (0, 0.2, 1)[action]
+
+
+@pytest.mark.parametrize(("size", "scale"), [(1e-4, 1e4), (1.0, 1), (1e3, 0.01)])
+def test_rewards_of_any_size_are_learned_and_the_scale_is_recorded(size, scale):
+    run = train(partial(Offers, size), quick(steps=600))
+    assert (run.result["mean_score"], run.result["reward_scale"]) == (size, pytest.approx(scale))
+    assert run.transitions().reward.max() == pytest.approx(size)
+
+
+def test_a_late_large_reward_changes_the_scale_and_the_run_still_resumes_exactly(tmp_path):
+    class Late(Counter):
+        def __init__(self):
+            super().__init__(length=18)
+
+        def pay(self, action):
+            return 1.0 if self.time == 17 else -0.001
+
+    straight = train(Late, quick(steps=160), out=tmp_path / "a")
+    metrics = find_runs(straight.path)[0].columns("metrics.csv", "reward_scale", "value_mean")
+    assert metrics["reward_scale"].tolist() == [1000, 1000, 1000, 1]
+    assert abs(metrics["value_mean"][-1]) < 1  # no value in the old units has lived on
+    train(Late, quick(steps=120), out=tmp_path / "b")
+    resumed = resume(tmp_path / "b", steps=160, env=Late)
+    assert resumed.result["weights_sha256"] == straight.result["weights_sha256"]
 
 
 def test_scaled_rewards_train_the_same_agent_and_keep_their_scores():
@@ -132,15 +164,6 @@ def test_one_shared_environment_is_never_played_side_by_side(agent, tmp_path):
             train(source, quick(), out=tmp_path / "run")
         assert evaluate(agent, source, episodes=3).scores == [5, 5, 5]
     assert not list(tmp_path.iterdir())
-
-
-def test_an_action_mask_is_warned_of():
-    class Masked(Counter):
-        def reset(self, **options):
-            return super().reset(**options)[0], {"action_mask": np.int8([1, 0, 1])}
-
-    with pytest.warns(UserWarning, match="action_mask"):
-        probe(Masked, Config())
 
 
 class Drawing(Counter):

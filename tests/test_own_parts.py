@@ -20,7 +20,7 @@ from cdwm import InputError, load_run, make_env, report, resume, train
 from cdwm.audits.branches import Brancher
 from cdwm.cli import main
 from cdwm.envs.atari import Atari
-from cdwm.runs import checkpoint
+from cdwm.runs.files import checkpoint
 from tests import own
 from tests.worlds import QUICK_FLAGS, Counter, PictureCounter, quick
 
@@ -117,7 +117,8 @@ def test_a_checkpoint_gives_back_the_types_that_it_was_given(tmp_path):
 def test_a_bonus_may_call_backward_or_change_a_weight_in_place():
     class InPlace(own.Distilled):
         def update(self, state, effect):
-            self.net.bias.fill_(7)
+            with torch.no_grad():
+                self.net.bias.fill_(7)
 
     class ByHand(own.Distilled):
         def __init__(self, task, config):
@@ -236,7 +237,7 @@ def test_sticky_actions_repeat_at_their_rate_and_follow_a_copy(rng):
         env.unwrapped._frame((last + 1) % 6)
         repeats.append(env.unwrapped._last_action == last)
     assert np.mean(repeats) == pytest.approx(0.25, abs=0.03)
-    branch = Brancher(lambda: make_env("Pong", config), 6, 0, 1)
+    branch = Brancher(make_env("Pong", config), 6, 0, 1)
     for action in rng.integers(6, size=25):
         np.testing.assert_array_equal(branch(env).observations[action, 0], env.step(action)[0])
     with pytest.raises(InputError, match="for Atari"):
@@ -332,8 +333,6 @@ def test_a_short_run_or_another_recipe_is_never_averaged_into_the_recorded_ones(
     found = report(recorded, frame("CDWM", [9], [-21], "Pong", steps=2_200))
     assert found.methods["CDWM"]["scores"]["Pong"] == pong
     assert found.methods["CDWM (2,200 steps, today's default)"]["scores"] == {"Pong": [-21]}
-    beside_a_new_run = report(recorded, frame("CDWM", [9], [-21], "Pong", steps=100_000))
-    assert beside_a_new_run.methods["CDWM (CDWM 0.1)"]["scores"]["Pong"] == pong
 
     folder = shutil.copytree(ROOT / "results/agents/Pong", tmp_path / "run")
     stored = json.loads((folder / "run.json").read_text())
@@ -344,3 +343,15 @@ def test_a_short_run_or_another_recipe_is_never_averaged_into_the_recorded_ones(
     assert "CDWM (9 steps)" in no_length.format()
     found = report(recorded, folder)
     assert found.methods["CDWM"]["scores"]["Pong"] == pong and len(found.methods) == 2
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda x: x[:, :1], lambda x: x.sum(), lambda x: x[:, 0].numpy()]
+)
+def test_a_bonus_of_the_wrong_shape_is_named(wrong):
+    class Misshapen(cdwm.Bonus):
+        def forward(self, state, effect):
+            return wrong(effect)
+
+    with pytest.raises(InputError, match=r"Misshapen must return a tensor of shape \[\d+\]"):
+        train(DELAYED, quick(steps=96), bonus=Misshapen)

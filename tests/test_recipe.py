@@ -12,10 +12,9 @@ from cdwm.learning.collect import Collector
 from cdwm.learning.learner import Learner
 from cdwm.learning.loop import Loop
 from cdwm.learning.losses import Batch, unrolled_losses
-from cdwm.learning.pool import Pool
 from cdwm.learning.replay import Replay
 from tests.test_learner import agent_and_pool
-from tests.worlds import Counter, PictureCounter, quick
+from tests.worlds import Counter, PictureCounter, pool_of, quick
 
 LOG = math.log
 
@@ -100,7 +99,7 @@ def test_the_entropy_term_makes_the_policy_more_even(rng):
     others = "policy", "value", "reward", "latent", "spread", "motion"
     agent, pool = agent_and_pool(rng, **{f"{name}_weight": 0.0 for name in others})
     agent.model.policy_head[-1].bias.data[0] = 2
-    learner, batch = Learner(agent), pool.sample(rng)
+    learner, batch = Learner(agent), pool.sample(agent.config, rng)
     before, *_, after = (learner.update(batch)["entropy"] for _ in range(5))
     assert after > before
 
@@ -108,7 +107,7 @@ def test_the_entropy_term_makes_the_policy_more_even(rng):
 def test_gradients_are_clipped_to_the_norm_that_is_set(rng):
     agent, pool = agent_and_pool(rng, max_gradient_norm=0.01)
     learner = Learner(agent)
-    learner.update(pool.sample(rng))
+    learner.update(pool.sample(agent.config, rng))
     gradient = torch.cat([parameter.grad.flatten() for parameter in learner.parameters])
     assert gradient.norm().item() == pytest.approx(0.01, rel=1e-3)
 
@@ -132,7 +131,7 @@ def test_the_bonus_learns_from_each_pools_real_transitions():
             self.next_state = loop.agent.model.dynamics(state, action) + error
 
     loop.agent.bonus = Spy()
-    pool = Pool(loop.replay, loop.agent, loop.rng)
+    pool = pool_of(loop.replay, loop.agent, loop.rng)
     torch.testing.assert_close(loop.agent.bonus.next_state, pool.latent[pool.acted.roll(1)])
 
 
@@ -147,7 +146,7 @@ class Lives(Counter):
 def test_the_learner_sees_lives_and_its_own_rewards_and_the_score_does_not(rng):
     env = make_env(Lives)
     replay = Replay(describe(env), 50, 1)
-    (episode,) = Collector([env], replay, rng).step([0] * 5)
+    (episode,) = Collector([env], replay, Config(), rng).step([0] * 5)
     assert (episode.score, episode.length) == (100, 5)
     assert replay.reward[0, :5].tolist() == [-1] * 5
     assert replay.terminal[0, :5].tolist() == [False, False, True, False, True]
@@ -155,7 +154,7 @@ def test_the_learner_sees_lives_and_its_own_rewards_and_the_score_does_not(rng):
 
 def test_an_unroll_stops_at_a_lost_life():
     loop = advanced(loop_on(lambda: Lives(length=12), steps=88, batch_size=200))
-    batch = loop.pool.sample(loop.rng)
+    batch = loop.pool.sample(loop.agent.config, loop.rng)
     time = batch.observation[:, 1]
     assert (time < 3).any()
     assert torch.equal(batch.happened.sum(0)[time < 3], (3 - time[time < 3]).long())
@@ -202,7 +201,7 @@ def test_held_actions_find_a_distant_reward_and_then_stop():
         return advanced(loop_on(Road, steps=4_000, warmup_steps=4_000, hold_until_rewards=rewards))
 
     plain, briefly, always = (explored(rewards).replay for rewards in (0, 5, 10**6))
-    assert plain.rewards_held() == 0 and 5 <= briefly.rewards_held() <= 8 < always.rewards_held()
+    assert plain.rewards_held == 0 and 5 <= briefly.rewards_held <= 8 < always.rewards_held
     changes = (np.diff(always.action[:, :500]) != 0).mean(1)
     assert changes[::2] == pytest.approx([2 / 3] * 4, abs=0.07) and (changes[1::2] < 0.1).all()
 
@@ -213,7 +212,7 @@ def test_rare_rewards_are_replayed_in_every_pool_with_the_steps_before_them(capa
     world.pay = lambda _: 1.0 if world.time == 900 else -1.0 * (world.time % 10 == 5)
     env = make_env(lambda: world)
     replay = Replay(describe(env), capacity, 1)
-    Collector([env], replay, rng).step([0] * 1_000)
+    Collector([env], replay, Config(), rng).step([0] * 1_000)
     for _ in range(20):
         seen, _, reward, _, acted = replay.sample(rng, 8, 16, 11, rewarded=4)
         (place,) = np.flatnonzero(reward[0] == 1)

@@ -13,7 +13,7 @@ from tests.worlds import Counter, PictureCounter
 def filled(worlds, steps, capacity, rng):
     envs = [make_env(lambda w=world: w, Config(image_size=16)) for world in worlds]
     replay = Replay(describe(envs[0]), capacity, len(envs))
-    collector = Collector(envs, replay, rng)
+    collector = Collector(envs, replay, Config(), rng)
     for _ in range(steps):
         collector.step(rng.integers(3, size=len(envs)))
     return replay
@@ -56,7 +56,7 @@ def test_a_time_limit_is_not_an_ending(ending, target, rng):
 def test_records_line_up_across_episodes_wraps_and_environments(kind, steps, rng):
     lengths = np.array([1, 7, 60])
     replay = filled([kind(n, i) for i, n in enumerate(lengths)], steps, 120, rng)
-    seen, action, reward, terminal, acted = replay.sample(rng, 500, 12, 6)
+    seen, action, reward, terminal, acted, _ = replay.sample(rng, 500, 12, 6)
     if kind is PictureCounter:
         times = seen[..., -1, 0, :].astype(int)
         assert (times == np.maximum(times[..., -1:] - [3, 2, 1, 0], 0)).all()

@@ -13,6 +13,7 @@ from cdwm import InputError, report, train
 from cdwm.cli import main
 from cdwm.experiments.tables import outcomes
 from cdwm.reports import statistics
+from cdwm.runs.files.migrate import VERSION_0_1
 from cdwm.runs.records import find_runs, pack
 from tests.worlds import quick
 
@@ -54,19 +55,6 @@ def test_table_1_recomputed(references, expected):
     assert found.methods["CDWM"]["intervals"]["mean"] is None
     assert "Human" not in found.methods
     assert found.title.endswith("Atari100k")
-
-
-def test_the_bootstrap_resamples_runs_within_games_and_never_games(rng):
-    def width(scores):
-        low, high = statistics.interval(
-            statistics.aggregates(statistics.resample(scores, rng))["mean"]
-        )
-        return high - low
-
-    assert width([np.zeros(5), np.full(5, 100.0)]) == 0
-    scores = [rng.normal(100 * game, 1, 50) for game in range(4)]
-    standard_error = np.sqrt(sum(game.var() / 50 for game in scores)) / 4
-    assert width(scores) == pytest.approx(2 * 1.96 * standard_error, rel=0.07)
 
 
 def test_improvement_and_profiles_against_counting(rng):
@@ -185,22 +173,12 @@ def test_every_game_weighs_alike_however_many_runs_it_has(games, rng):
 def test_an_interval_over_games_is_that_of_drawing_games_one_by_one(rng):
     scores = [rng.normal(1, 1, runs) for runs in (1, 3, 1, 2, 5)]
     drawn = rng.integers(5, size=(30, 5))
-    found = statistics.aggregates(scores, statistics.tally(drawn))
+    found = statistics.aggregates(
+        scores, np.array([np.bincount(row, minlength=5) for row in drawn])
+    )
     for row, games in enumerate(drawn):
         expected = statistics.aggregates([scores[game] for game in games])
         assert {key: found[key][row] for key in AGGREGATES} == pytest.approx(expected)
-
-
-def test_counting_runs_is_the_same_as_drawing_them(rng):
-    ours, theirs = (np.sort(rng.integers(5, size=n)) for n in (4, 6))
-    drawn = [rng.integers(n, size=(20, n)) for n in (4, 6)]
-    counts, a, b = list(map(statistics.tally, drawn)), ours[drawn[0]], theirs[drawn[1]]
-    wins = (np.sign(a[:, :, None] - b[:, None]).mean((1, 2)) + 1) / 2
-    assert statistics.chance(ours, theirs, *counts) == pytest.approx(wins)
-    assert statistics.improvement([a], [b]) == pytest.approx(wins)
-    shares = (a[..., None] > np.arange(5)).mean(1)
-    assert statistics.profile([ours], np.arange(5), counts[:1]) == pytest.approx(shares)
-    assert statistics.profile([a], np.arange(5)) == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("extra_seeds", [0, 1])
@@ -213,6 +191,7 @@ def test_with_one_seed_on_a_game_the_interval_is_over_games_and_says_so(extra_se
     assert high - low == pytest.approx(2 * 1.96 * scores.std() / np.sqrt(200), rel=0.07)
     for style in "text", "markdown", "csv":
         assert "over games" in found.format(style)
+    assert not any(found.methods["A"]["intervals"].values())  # over runs, it would be too narrow
     assert "not over seeds" in " ".join(found.notes)
     assert "over games" in found.figures()["aggregates"].axes[0].get_yticklabels()[0].get_text()
 
@@ -241,8 +220,8 @@ def test_one_name_for_two_recipes_is_two_methods_but_another_machine_is_not(tmp_
     expected = {"CDWM": [1, 2], "CDWM (recipe 2)": [3]}
     scores, text = pong(runs)
     assert scores == expected and "noop_epsilon=0.0 anchor=hard discount=0.97" in text
-    with pytest.warns(UserWarning, match="are pooled, but .*old has .*anchor=hard"):
-        outcomes(runs)
+    with pytest.warns(UserWarning, match="recipe 2.* is shown apart.*anchor=hard"):
+        assert outcomes(runs).groupby("method").score.agg(list).to_dict() == expected
 
     file = table("method,game,seed,score,commit\nCDWM,Pong,0,1,a\nCDWM,Pong,1,2,a\nCDWM,Pong,2,3,b")
     assert "pooled by name alone" in pong(file)[1]
@@ -265,3 +244,15 @@ def test_skipping_a_game_gives_the_report_of_a_table_without_it(table, capsys):
         report(table(WIDE), skip=["Pnog"])
     with pytest.raises(InputError, match="Every game is skipped"):
         report(table(WIDE), skip=["Pong", "Qbert"])
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+@pytest.mark.parametrize("study", ["atari100k.csv", "atari100k.jsonl"])
+def test_a_users_run_of_the_recorded_recipe_is_neither_pooled_nor_a_duplicate(
+    seed, study, tmp_path
+):
+    recorded = Path(__file__).parent.parent / "results" / study
+    finished(tmp_path / "run", seed, -21, **VERSION_0_1)
+    found = report(recorded, tmp_path / "run").methods
+    assert found["CDWM"]["scores"] == report(recorded).methods["CDWM"]["scores"]
+    assert found["CDWM (not in atari100k)"]["scores"] == {"Pong": [-21]}

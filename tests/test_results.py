@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 from cdwm import InputError, Sweep, experiments, load_run, make_env, report
-from cdwm.config import VERSION_0_1
-from cdwm.experiments.atari100k import RECORDED, audit_name, is_benchmark_run
+from cdwm.cli.settings import read_settings
+from cdwm.experiments.atari100k import audit_name, is_benchmark_run
 from cdwm.runs import memory
-from cdwm.runs.description import Description, read_settings
+from cdwm.runs.files.description import Description
+from cdwm.runs.files.migrate import VERSION_0_1
 from cdwm.runs.records import find_runs, pack
 from scripts import record
 
@@ -30,7 +31,7 @@ def test_a_studys_table_is_that_of_its_runs(study):
 
 def test_the_atari_runs_have_the_default_config_of_version_0_1():
     for run in find_runs(RESULTS / "atari100k"):
-        assert run.description.config.changes_from(RECORDED) == {}
+        assert run.description.recipe == "CDWM 0.1"
         assert is_benchmark_run(run)
 
 
@@ -39,9 +40,9 @@ def test_the_file_of_settings_gives_that_config():
 
 
 def test_each_atari_ablation_changes_one_setting_of_a_full_run():
-    planned = {"monolithic": {"dynamics": "monolithic"}, "no bonus": {"bonus": "off"}}
+    planned = {"monolithic": "dynamics=monolithic", "no bonus": "bonus=off"}
     for _, run, result, _ in find_runs(RESULTS / "ablations"):
-        assert run.config.changes_from(RECORDED) == planned[run.method]
+        assert run.recipe == f"CDWM 0.1 {planned[run.method]}"
         assert (result["steps"], len(result["scores"])) == (100_000, 20)
 
 
@@ -80,11 +81,11 @@ def test_recorded_experiments_ran_as_their_sweep_files_say(study):
     planned = {(job.method, job.env): job.config for job in jobs}
     runs = [run.description for run in find_runs(RESULTS / study)]
     changes = [
-        run.config.changes_from(planned[run.method, run.env])
+        run.config.changes_from(planned[run.method, run.env]).keys() - run.inherited
         for run in runs
         if run.env == jobs[0].env
     ]
-    assert changes and all(change.items() <= VERSION_0_1.items() for change in changes)
+    assert changes and not any(changes)
 
 
 def test_a_packed_run_reads_as_its_folder_does(tmp_path):
@@ -107,7 +108,7 @@ def test_a_packed_run_keeps_the_scores_of_its_silenced_paths(tmp_path):
     assert [scores["no f_env"], scores["no f_agent"]] == [kept["f_env"], kept["f_agent"]]
 
 
-@pytest.mark.parametrize("game", ["Pong", "Boxing"])
+@pytest.mark.parametrize("game", record.AGENTS)
 def test_a_stored_agent_has_its_runs_final_weights_and_beats_random_play(game, rng):
     run = load_run(RESULTS / "agents" / game)
     weights = (run.path / "agent.safetensors").read_bytes()

@@ -13,8 +13,8 @@ import torch
 
 from cdwm import InputError, resume, train
 from cdwm.learning.learner import Learner
-from cdwm.runs import checkpoint
-from cdwm.runs.folder import CHECKPOINT, Folder
+from cdwm.runs.files import checkpoint
+from cdwm.runs.files.folder import CHECKPOINT, Folder
 from tests.worlds import Wage, quick
 
 CATCH = "toy_envs:Catch-v0"
@@ -70,7 +70,9 @@ def test_a_run_stopped_in_every_way_ends_like_one_never_stopped(tmp_path):
             else 0
         )
 
-    flags = [f"--{k}={v}" for k, v in vars(config).items() if not isinstance(v, bool | tuple)]
+    flags = [
+        f"--{k}={v}" for k, v in vars(config).items() if not isinstance(v, bool | tuple | None)
+    ]
     command = ["train", CATCH, *flags, "--out", folder]
     for number, ready, code in [
         (signal.SIGKILL, folder.exists, -9),

@@ -6,12 +6,13 @@ import shutil
 from pathlib import Path
 from unittest.mock import ANY
 
+import filelock
 import pandas as pd
 import pytest
 
 from cdwm import InputError, evaluate, load_run, report, resume, train
-from cdwm.runs.folder import CHECKPOINT, DESCRIPTION, EPISODES, METRICS, RESULT, WEIGHTS
-from cdwm.runs.logs import read_log
+from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, EPISODES, METRICS, RESULT, WEIGHTS
+from cdwm.runs.files.logs import read_log
 from tests.test_resume import CATCH, contents
 from tests.worlds import quick
 
@@ -76,9 +77,13 @@ def test_any_saved_form_of_a_log_gives_its_rows_or_a_message(tmp_path, rng):
         table = pd.DataFrame({"step": rng.integers(1, 9_000, 4).cumsum(), "score": scores})
         table.to_csv(file, index=False)
         save_again(
-            file, pick(*",;\t"), pick(*".,"), pick("utf-8", "utf-8-sig", "utf-16"),
-            pick("\n", "\r\n", "\r"), quoting=pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL),
-        )  # fmt: skip
+            file,
+            pick(*",;\t"),
+            pick(*".,"),
+            pick("utf-8", "utf-8-sig", "utf-16"),
+            pick("\n", "\r\n", "\r"),
+            quoting=pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL),
+        )
         try:
             found = pd.DataFrame(read_log(file)).astype(float)
             pd.testing.assert_frame_equal(found, table.astype(float))
@@ -167,3 +172,29 @@ def test_a_wrong_type_names_the_file_and_the_key(run):
                 with pytest.raises(InputError, match=f"(?i){name}.*{key.replace('_', '.')}"):
                     load_run(run)
         (run / name).write_text(good)
+
+
+def test_a_result_must_agree_with_itself_and_with_the_recipe_beside_it(runs, run):
+    shutil.copy(runs / "discount" / DESCRIPTION, run)
+    refused("another run's result", report, run)
+    shutil.copy(runs / "ours" / DESCRIPTION, run)
+    edit(run / RESULT, lambda content: content.update(mean_score=99))
+    refused("mean_score, 99, is not that of its scores", report, run)
+
+
+@pytest.mark.parametrize("name", [METRICS, "coverage.csv"])
+def test_resuming_refuses_another_runs_log_and_names_a_missing_one(name, runs, run):
+    shutil.copy(runs / "seed" / name, run)
+    refused(f"{name} is not this run's", resume, run, steps=104)
+    (run / name).unlink()
+    with pytest.warns(UserWarning, match=f"{name} is missing"):
+        assert resume(run, steps=104).result["steps"] == 104
+
+
+def test_a_lock_that_a_crash_left_says_how_to_clear_it(run, monkeypatch):
+    monkeypatch.setattr(filelock, "FileLock", filelock.SoftFileLock)  # as where there is no flock
+    (run / ".lock").write_text("")
+    with pytest.raises(InputError, match=r"delete .*\.lock"):
+        resume(run, steps=104)
+    (run / ".lock").unlink()
+    assert resume(run, steps=104).result["steps"] == 104

@@ -12,11 +12,13 @@ import pytest
 import cdwm
 from cdwm import InputError, report
 from cdwm.cli import main
-from cdwm.reports.columns import Reading
+from cdwm.reports.columns import ReadOptions
 from cdwm.reports.limits import LIMITS
 from cdwm.reports.score_tables import read_scores
 
 TABLE_1 = Path(cdwm.__file__).parent / "reports/published/paper_table1.csv"
+ONE = {("mine", "Pong"): [1]}
+TAGGED = "game,seed,tag,step,value\nPong,0,return,100,11\nPong,0,loss,104,0.02"
 SPELLINGS = {
     "Pong": ["pong", "PongNoFrameskip-v4", "ALE/Pong-v5", "atari_pong", "PONG"],
     "Qbert": ["Q*bert", "qbert", "atari100k_qbert"],
@@ -33,7 +35,7 @@ def read(tmp_path):
     def read(content, name="mine.csv", **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         found, notes = {}, []
-        for score in read_scores(tmp_path / name, notes, Reading(**reading)):
+        for score in read_scores(tmp_path / name, notes, ReadOptions(**reading)).itertuples():
             found.setdefault((score.method, score.game), []).append(score.value)
         return found, " ".join(notes)
 
@@ -61,6 +63,12 @@ def read(tmp_path):
         ("method,Pong,Mean\nA,1,9\nB,2,9", {"A": [1], "B": [2]}, "not read: Mean"),
         ("game,seed,score\nPong,0,1\nPong,1,3\nPong,mean,2", {"mine": [1, 3]}, "summaries"),
         ("game,A\nPong,1\nhuman_normalized_mean,0.6", {"A": [1]}, "summaries"),
+        ("game,seed,reward,length\nPong,0,3,900", {"mine": [3]}, "not read: length"),
+        ("game,seed,eval/return,x\nPong,0,3,7", {"mine": [3]}, "not read: x"),
+        ("game,A,B,lr\nPong,1,2,0.5", {"A": [1], "B": [2]}, "not read: lr"),
+        ("method,game,score\nlow,Pong,1\nnone,Pong,2", {"low": [1], "none": [2]}, ""),
+        ('game,score,notes\nPong,1,"two\nlines"\nPong,2,', {"mine": [1, 2]}, "not read: notes"),
+        ("game,step,score\nPong,1,9\nPong,2,1\nPong,1,9\nPong,2,3", {"mine": [1, 3]}, "last"),
     ],
 )
 def test_a_guess_about_a_column_is_right_and_is_told(text, expected, remark, read):
@@ -72,25 +80,96 @@ def test_a_guess_about_a_column_is_right_and_is_told(text, expected, remark, rea
 @pytest.mark.parametrize(
     ("text", "message", "reading", "expected"),
     [
-        ("team,game,score\nA,Pong,1\nB,Pong,2", "--column 'team=ROLE'",
-         dict(columns={"Team": "method"}), {("A", "Pong"): [1], ("B", "Pong"): [2]}),
-        ("method,lr,game,score\nA,.1,Pong,1\nA,.2,Pong,2", "--column 'lr=ROLE'",
-         dict(columns={"method": "method", "lr": "method"}),
-         {("A .1", "Pong"): [1], ("A .2", "Pong"): [2]}),
-        ("game,tick,score\nPong,1,9\nPong,2,1", "--column 'tick=ROLE'",
-         dict(columns={"tick": "step"}), {("mine", "Pong"): [1]}),
-        ("game,run,score\nPong,a_0,1\nPong,a_1,2\nPong,b_0,3", "may name methods",
-         dict(columns={"run": "seed"}), {("mine", "Pong"): [1, 2, 3]}),
-        ("method,game,points\nA,Pong,1", "--column NAME=score",
-         dict(columns={"points": "score"}), {("A", "Pong"): [1]}),
-        ("game,42,7\nPong,1,2", "a method, a seed or a step",
-         dict(columns={"42": "score", "7": "score"}), {("42", "Pong"): [1], ("7", "Pong"): [2]}),
+        (
+            "team,game,score\nA,Pong,1\nB,Pong,2",
+            "--column 'team=ROLE'",
+            dict(columns={"Team": "method"}),
+            {("A", "Pong"): [1], ("B", "Pong"): [2]},
+        ),
+        (
+            "method,lr,game,score\nA,.1,Pong,1\nA,.2,Pong,2",
+            "--column 'lr=ROLE'",
+            dict(columns={"method": "method", "lr": "method"}),
+            {("A .1", "Pong"): [1], ("A .2", "Pong"): [2]},
+        ),
+        (
+            "game,tick,score\nPong,1,9\nPong,2,1",
+            "--column 'tick=ROLE'",
+            dict(columns={"tick": "step"}),
+            {("mine", "Pong"): [1]},
+        ),
+        (
+            "game,run,score\nPong,a_0,1\nPong,a_1,2\nPong,b_0,3",
+            "may name methods",
+            dict(columns={"run": "seed"}),
+            {("mine", "Pong"): [1, 2, 3]},
+        ),
+        (
+            "method,game,points\nA,Pong,1",
+            "--column NAME=score",
+            dict(columns={"points": "score"}),
+            {("A", "Pong"): [1]},
+        ),
+        (
+            "game,42,7\nPong,1,2",
+            "a method, a seed or a step",
+            dict(columns={"42": "score", "7": "score"}),
+            {("42", "Pong"): [1], ("7", "Pong"): [2]},
+        ),
         ("game\tA\nQbert\t13,260", "--decimal", dict(decimal="point"), {("A", "Qbert"): [13260]}),
         ("game\tA\nQbert\t13.260", "--decimal", dict(decimal="comma"), {("A", "Qbert"): [13260]}),
-        ("game,A\nPong,1\nPongs,2", "--task", dict(tasks=["Pongs"]),
-         {("A", "Pong"): [1], ("A", "Pongs"): [2]}),
+        (
+            "game,A\nPong,1\nPongs,2",
+            "--task",
+            dict(tasks=["Pongs"]),
+            {("A", "Pong"): [1], ("A", "Pongs"): [2]},
+        ),
+        (TAGGED, "--where 'tag=", dict(where={"tag": "return"}), {("mine", "Pong"): [11]}),
+        ("game,tag,value\nPong,train/loss,1", "no score", dict(columns={"value": "score"}), ONE),
+        ("Wall time,Step,Value\n1e9,5,7\n2e9,9,1", "--game", dict(game="pong"), ONE),
+        (
+            "game,train_return,eval_return\nPong,5,1",
+            "Several columns",
+            dict(columns={"eval_return": "score"}),
+            ONE,
+        ),
+        (
+            "game,mine,frames_lost\nPong,1,900",
+            "=ignore",
+            dict(columns={"frames_lost": "ignore"}),
+            ONE,
+        ),
+        (
+            "game,mine,tau\nPong,1,0.5\nBoxing,2,0.5",
+            "tau=ignore",
+            dict(columns={"tau": "ignore"}),
+            ONE | {("mine", "Boxing"): [2]},
+        ),
+        (
+            "game,id,step,score\nPong,7,1,9\nPong,7,3,1\nPong,8,2,9\nPong,8,4,2",
+            "several runs",
+            dict(columns={"id": "seed"}),
+            {("mine", "Pong"): [1, 2]},
+        ),
+        (
+            "method,game,score\nnull,Pong,1",
+            "names no method",
+            dict(columns={"method": "method"}),
+            {("null", "Pong"): [1]},
+        ),
+        (
+            "game,A\nAlien,516\nQbert,4.181\nKrull,6.937\nHero,3.185",
+            "--decimal",
+            dict(decimal="comma"),
+            {
+                ("A", "Alien"): [516],
+                ("A", "Qbert"): [4181],
+                ("A", "Krull"): [6937],
+                ("A", "Hero"): [3185],
+            },
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_doubt_names_the_flag_that_settles_it(text, message, reading, expected, read):
     with pytest.raises(InputError, match=message):
         read(text)
@@ -138,6 +217,7 @@ def test_tasks_outside_atari_have_their_own_references_or_none(tmp_path):
         ('{"Pong": [1], "Pong": [2]}', "twice"),
         ('{"Pong": [1, NaN]}', r"Pong\[1\]"),
         ('{"Pong": [[1, 2]]}', "not a finite number"),
+        ('[{"method": null, "game": "Pong", "score": 1}]', "names no method"),
         ('{"Pong": [true]}', "not a finite number"),
         ('{"Pong": {"0": 1, "1": 2}}', "a seed or a step"),
         ('{"Pong": [1,]}', "not valid JSON"),
@@ -164,6 +244,32 @@ def test_too_much_is_refused_before_any_statistics(tmp_path):
         report({"mine": np.zeros((4_000, 26))})
 
 
+@pytest.mark.parametrize("last", ["", 'Pong,3,5"'])
+def test_an_open_quote_is_refused_by_its_row(last, read):
+    with pytest.raises(InputError, match="Row 2 leaves a quote open"):
+        read(f'game,score,notes\nPong,1,"lucky\nPong,2,\n{last}')
+
+
+def test_a_task_is_no_summary_for_one_word_of_its_name(read):
+    found, _ = read("task,A\nbest-arm,1\nmean_field,2\nMean over all tasks,1.5")
+    assert found == {("A", "best-arm"): [1], ("A", "mean_field"): [2]}
+
+
+def test_a_monitor_file_is_one_run_scored_on_its_last_episodes(read, tmp_path):
+    text = '#{"t_start": 1.5, "env_id": null}\nr,l,t\n' + "".join(
+        f"{i},9,{i}.5\n" for i in range(150)
+    )
+    assert read(text, "0.monitor.csv", game="Maze-v0")[0] == {(tmp_path.name, "Maze-v0"): [99.5]}
+
+
+def test_scores_that_are_normalised_already_are_not_normalised_again(tmp_path, capsys):
+    (file := tmp_path / "a.csv").write_text("game,score\nAlien,0.1\nKrull,2.5\nPong,0.9\nQbert,0.3")
+    assert main(["report", str(file)]) == 2 and "--normalised" in capsys.readouterr().err
+    assert main(["report", str(file), "--normalised", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["a"]["mean"] == pytest.approx(0.95)
+    assert report(file, normalised=False).methods["a"]["scores"]["Krull"] == [2.5]
+
+
 def pick(rng, *options):
     return options[rng.integers(len(options))]
 
@@ -172,8 +278,9 @@ def random_scores(rng):
     games = rng.choice(list(SPELLINGS), rng.integers(2, 5), replace=False).tolist()
     methods = pick(rng, ["Ours"], ["Ours", "Naïve"], ["DQN", "EZ-V2", "PPO (tuned)"])
     seeds, digits = pick(rng, 1, 1, 3), pick(rng, 0, 0, 1, 3)
+    sizes = {game: 20 if game == "Pong" else 10 ** rng.integers(2, 5) for game in games}
     return {
-        (method, game): (rng.normal(1, 1, seeds) * 10 ** rng.integers(5)).round(digits).tolist()
+        (method, game): (rng.uniform(-0.3, 1, seeds) * sizes[game]).round(digits).tolist()
         for method in methods
         for game in games
     }

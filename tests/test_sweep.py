@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import distributed
+import psutil
 import pytest
 
 from cdwm import InputError, Sweep, report, train
@@ -67,7 +68,7 @@ def test_a_file_and_its_dry_run(tmp_path, capsys):
         ("games = [", "not valid TOML"),
         ("game = ['Pong']", "Did you mean games?"),
         ("games = ['Pnog']", "Did you mean Pong?"),
-        ("games = ['Pong']\nseeds = 3", r"like \[0, 1, 2\]"),
+        ("games = ['Pong']\nseeds = 3", "seeds must be of type list"),
         ("games = ['Pong']\n[variants.a]\nbonsu = 'off'", "Did you mean bonus?"),
         ("games = ['Pong']\n[variants.'a b']\n[variants.'a/b']", "share a folder"),
         ("", "needs a game"),
@@ -130,3 +131,31 @@ def test_on_dask_a_killed_workers_run_is_finished_by_the_other(tmp_path):
     assert len(stopped) == 1
     result = json.loads((stopped[0].path / "result.json").read_text())
     assert result["weights_sha256"] == train(DELAYED, stopped[0].config).result["weights_sha256"]
+
+
+def test_other_eval_episodes_score_a_finished_run_again_and_other_records_are_refused(tmp_path):
+    def sweep(**settings):
+        return Sweep(DELAYED, variants={"a": {}}, out=tmp_path, preset="tiny", **QUICK | settings)
+
+    (job,) = sweep().jobs
+    before = train(DELAYED, job.config, out=job.path, method="a").result
+    assert [outcome.status for outcome in sweep(eval_episodes=5).run()] == ["finished"]
+    after = json.loads((job.path / "result.json").read_text())
+    assert (len(after["scores"]), after["weights_sha256"]) == (5, before["weights_sha256"])
+    assert "'coverage_every': 0" in sweep(coverage_every=8).run()[0].error
+
+
+def test_an_adaptive_cluster_with_no_worker_runs_a_sweep_and_replaces_one_that_dies(tmp_path):
+    sweep = Sweep(DELAYED, out=tmp_path, **QUICK | dict(preset="tiny", steps=1200))
+    options = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0", threads_per_worker=1)
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        with ThreadPoolExecutor(1) as thread:
+            outcomes = thread.submit(sweep.run, scheduler=cluster.scheduler_address)
+            while not (sweep.jobs[0].path / "metrics.csv").exists():
+                assert not outcomes.done(), outcomes.result()
+                time.sleep(0.01)
+            (worker,) = cluster.workers.values()
+            psutil.Process(worker.pid).kill()
+            assert [outcome.status for outcome in outcomes.result(300)] == ["finished"]
+    assert "Stopped at" in sweep.jobs[0].path.with_suffix(".log").read_text()

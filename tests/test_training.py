@@ -11,7 +11,7 @@ from PIL import Image
 
 import cdwm
 from cdwm import Agent, Config, Task, evaluate, load_run, train
-from cdwm.runs.monitor import Monitor
+from cdwm.runs.callbacks.monitor import Monitor
 from tests.worlds import Counter, Standstill, Static, Wage, quick
 
 DELAYED, CATCH = "toy_envs:DelayedReward-v0", "toy_envs:Catch-v0"

@@ -6,16 +6,16 @@ import torch
 
 import cdwm
 import toy_envs as toys
+from cdwm import Config
 from cdwm.learning.blind import blind_steps
 from cdwm.learning.collect import Collector
-from cdwm.learning.pool import Pool
 from cdwm.learning.repeats import Tries, shared_values
 from cdwm.learning.replay import Replay, Segments
 from cdwm.learning.shrinkage import Shrinkage
 from cdwm.learning.targets import kept_trace, value_targets
 from cdwm.model.scalars import TwoHot
 from cdwm.model.trust import Trust
-from tests.worlds import Counter, quick
+from tests.worlds import Counter, pool_of, quick
 
 
 class Pushes(cdwm.Dynamics):
@@ -113,7 +113,7 @@ def test_shrinkage_spares_each_actions_average_effect(rng):
 def test_the_newest_steps_are_whole_transitions_even_in_a_full_ring(rng):
     envs = [Counter(identity=identity) for identity in range(2)]
     replay = Replay(cdwm.Task((2,), 3), 40, 2)
-    collector = Collector(envs, replay, rng)
+    collector = Collector(envs, replay, Config(), rng)
     for step in range(103):
         collector.step([step % 5 % 3] * 2)
     observations, actions = replay.newest(6, rng)
@@ -126,10 +126,10 @@ def test_a_rare_action_is_replayed_as_often_as_a_common_one_and_luck_is_not_favo
     settings = dict(repeat_exponent=1.0, pool_size=4_096, blind_weight=0.0)
     agent = noisy_agent(toys.CalledCoin, **settings)
     replay = Replay(agent.task, 4_000, 1)
-    collector = Collector([cdwm.make_env(toys.CalledCoin, agent.config)], replay, rng)
+    collector = Collector([cdwm.make_env(toys.CalledCoin, agent.config)], replay, Config(), rng)
     for _ in range(2_000):
         collector.step(rng.choice(3, 1, p=[0.8, 0.1, 0.1]))
-    pool = Pool(replay, agent, rng)
+    pool = pool_of(replay, agent, rng)
     share, action = pool.probability * pool.weight, pool.action[pool.starts].numpy()
     assert np.bincount(action, share) == pytest.approx([1 / 3] * 3, abs=0.01)
     assert share @ pool.reward[pool.starts].numpy() == pytest.approx(0, abs=0.01)

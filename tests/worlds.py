@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from cdwm import Config
+from cdwm.learning.reanalysis import build_pool, draw_steps
 
 QUICK = dict(steps=200, warmup_steps=80, pool_size=128, log_every=40, eval_episodes=2, device="cpu")
 QUICK_FLAGS = ["--preset", "tiny", *(f"--{name}={value}" for name, value in QUICK.items())]
@@ -11,6 +12,10 @@ QUICK_FLAGS = ["--preset", "tiny", *(f"--{name}={value}" for name, value in QUIC
 
 def quick(**settings):
     return Config.from_preset("tiny", **QUICK | settings)
+
+
+def pool_of(replay, agent, rng):
+    return build_pool(draw_steps(replay, agent, rng), agent, rng)
 
 
 class Counter(gym.Env):

@@ -22,17 +22,52 @@ from toy_envs.sprites import Catch, Sprites
 from toy_envs.tabular import tabular_split
 
 __all__ = [
-    "SCM", "ActingNoop", "CalledCoin", "Catch", "DelayedReward", "Drizzle", "Hidden",
-    "HiddenConfounder", "Linear", "MisleadingLever", "ModeSwitch", "NoisyScreen", "NoisySource",
-    "Nonlinear", "OneState", "Policy", "Product", "RareNoop", "Sprites", "Tabular", "Transitions",
-    "TurnedCard", "fixed", "tabular_split",
-]  # fmt: skip
+    "SCM",
+    "ActingNoop",
+    "CalledCoin",
+    "Catch",
+    "DelayedReward",
+    "Drizzle",
+    "Hidden",
+    "HiddenConfounder",
+    "Linear",
+    "MisleadingLever",
+    "ModeSwitch",
+    "NoisyScreen",
+    "NoisySource",
+    "Nonlinear",
+    "OneState",
+    "Policy",
+    "Product",
+    "RareNoop",
+    "Sprites",
+    "Tabular",
+    "Transitions",
+    "TurnedCard",
+    "fixed",
+    "tabular_split",
+]
 
 for _world in (
-    ActingNoop, CalledCoin, Catch, DelayedReward, Drizzle, HiddenConfounder, Linear,
-    MisleadingLever, ModeSwitch, NoisyScreen, NoisySource, Nonlinear, OneState, Product, RareNoop,
-    Sprites, Tabular, TurnedCard,
-):  # fmt: skip
+    ActingNoop,
+    CalledCoin,
+    Catch,
+    DelayedReward,
+    Drizzle,
+    HiddenConfounder,
+    Linear,
+    MisleadingLever,
+    ModeSwitch,
+    NoisyScreen,
+    NoisySource,
+    Nonlinear,
+    OneState,
+    Product,
+    RareNoop,
+    Sprites,
+    Tabular,
+    TurnedCard,
+):
     gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
 gym.register("LongLever-v0", "toy_envs:MisleadingLever", kwargs={"length": 10})
 for _variant in "set", "toggle", "confounded", "observed":

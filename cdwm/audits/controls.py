@@ -17,7 +17,7 @@ _BATCH, _LEARNING_RATE = 128, 3e-3
 
 def untrained_like(agent: Agent) -> Agent:
     """A new agent with the same settings. A user's classes need not be importable."""
-    own: Any = {k: type(part) for k, part in agent.parts.items() if ":" in getattr(agent.config, k)}
+    own: Any = {name: type(agent.parts[name]) for name in agent.config.own_parts}
     return Agent(agent.task, agent.config, **own)
 
 

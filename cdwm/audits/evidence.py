@@ -1,6 +1,6 @@
 """Playing fresh episodes, and branching some of their states."""
 
-import contextlib
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +9,16 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
-from cdwm.audits.branches import Brancher
+from cdwm.audits.branches import Brancher, Branches
 from cdwm.devices.arrays import Array
-from cdwm.envs import Env, EnvSource, check_separate, check_task, make_env
+from cdwm.envs import EnvSource, check_separate
 from cdwm.envs.inspection import action_names, steps_before_copying
 from cdwm.errors import InputError
+from cdwm.runs.play import Game, masks, observations, opened, play
 
 _ENVS = 8
 _EXAMPLES = 12
+_PATIENCE = 2_000  # rounds without a state that can be branched
 
 
 class Truth(NamedTuple):
@@ -43,74 +45,75 @@ class Evidence(NamedTuple):
 
 @torch.no_grad()
 def gather(
-    agents: list[Agent], source: EnvSource, noop: int, states: int, horizon: int, seed: int,
-    progress: bool, spacing: int = 12,
-) -> Evidence:  # fmt: skip
+    agents: list[Agent],
+    source: EnvSource,
+    noop: int,
+    states: int,
+    horizon: int,
+    seed: int,
+    progress: bool,
+    spacing: int = 12,
+) -> Evidence:
     """The first agent plays, with its exploration noise. All of them encode what happens.
 
     One state in `spacing` is branched, so that the branched states are unlike each other.
     """
     player, rng = agents[0], np.random.default_rng([seed, 3])  # a stream that training never uses
-    config, task = player.config, player.task
+    task = player.task
     roots: list[Tensor] = []
     futures, transitions, valid, changed, origins, examples = [], [], [], [], [], []
+    branched: dict[int, Branches] = {}  # in this round, by environment
+    before, held_out, strayed = torch.empty(0), np.zeros(_ENVS, bool), 0
 
-    def encode(observations: Array) -> Tensor:  # a latent may have another size in each agent
-        return torch.cat([agent.encode(observations).cpu() for agent in agents], -1)
+    def encode(seen: Array) -> Tensor:  # a latent may have another size in each agent
+        return torch.cat([agent.encode(seen).cpu() for agent in agents], -1)
 
-    with contextlib.ExitStack() as stack:
+    def choose(games: list[Game]) -> Array:
+        nonlocal before, held_out
+        seen = observations(games)
+        actions = player.act(seen, explore=True, rng=rng, action_mask=masks(games))
+        before, held_out = encode(seen), rng.random(_ENVS) < 1 / spacing
+        for game in itertools.compress(games, held_out):
+            count, can_wait = len(roots) + len(branched), game.mask is None or game.mask[noop]
+            if len(game.actions) >= steps_before_copying(game.env) and count < states and can_wait:
+                draw = count % -(-states // _EXAMPLES) == 0
+                branched[game.place] = branch(game.env, draw, game.mask)
+        return actions
 
-        def make() -> Env:
-            return stack.enter_context(make_env(source, config, render=True))
-
-        envs, branch = (
-            [make() for _ in range(_ENVS)],
-            Brancher(make, task.num_actions, noop, horizon),
-        )
+    bar = tqdm(total=states, desc="audit", unit="state", disable=not progress)
+    with opened(player, source, _ENVS + 1, drawn=_ENVS + 1) as (*envs, spare), bar:
         check_separate(envs)
-        check_task(envs[0], task, config)
-        bar = stack.enter_context(
-            tqdm(total=states, desc="audit", unit="state", disable=not progress)
-        )
-        seen = np.stack([env.reset(seed=int(rng.integers(2**31)))[0] for env in envs])
-        settling = steps_before_copying(envs[0])
-        age, strayed = np.zeros(_ENVS, int), 0
-        while len(roots) < states:
-            actions = player.act(seen, explore=True, rng=rng)
-            before, after, held_out = encode(seen), seen.copy(), rng.random(_ENVS) < 1 / spacing
-            for index, env in enumerate(envs):
-                wanted = held_out[index] and age[index] >= settling and len(roots) < states
-                draw = len(roots) % -(-states // _EXAMPLES) == 0
-                branches = branch(env, draw) if wanted else None
-                after[index], _, terminated, truncated, _ = env.step(int(actions[index]))
-                seen[index], age[index] = after[index], age[index] + 1
-                if terminated or truncated:
-                    seen[index], age[index] = env.reset(seed=int(rng.integers(2**31)))[0], 0
-                if branches is None:
-                    continue
-                observations, happened, pictures = branches
+        branch = Brancher(spare, task.num_actions, noop, horizon)
+        for games in play(envs, lambda _: {"seed": int(rng.integers(2**31))}, choose):
+            actions, after = [game.actions[-1] for game in games], observations(games)
+            for index, (seen, happened, pictures) in branched.items():
                 # The original has now taken one of the branches, so the copy can be checked.
-                if not np.array_equal(observations[actions[index], 0], after[index]):
+                if not np.array_equal(seen[actions[index], 0], after[index]):
                     strayed += 1
-                    if strayed > 3 + len(roots) // 10:
-                        raise InputError(
-                            "A copy of this environment does not behave as the original does, so "
-                            "the effects of its actions cannot be known. Draw all its randomness "
-                            "from its own np_random, and keep its state in its attributes."
-                        )
                     continue
                 if pictures is not None:
                     examples.append(Example(len(roots), pictures))
-                differs = (observations != observations[noop]).reshape(*happened.shape, -1).any(-1)
+                differs = (seen != seen[noop]).reshape(*happened.shape, -1).any(-1)
                 valid.append(happened & happened[noop])
-                changed.append(np.logical_or.accumulate(differs, axis=1))
+                changed.append(np.logical_or.accumulate(differs & happened[:, :1], axis=1))
                 roots.append(before[index])
                 origins.append(index)
-                flat = observations.reshape(-1, *task.observation_shape)
+                flat = seen.reshape(-1, *task.observation_shape)
                 futures.append(encode(flat).unflatten(0, happened.shape))
                 bar.update()
+            branched.clear()
             kept = torch.from_numpy(~held_out)
-            transitions.append((before[kept], torch.from_numpy(actions)[kept], encode(after)[kept]))
+            transitions.append((before[kept], torch.tensor(actions)[kept], encode(after)[kept]))
+            if strayed > 3 + len(roots) // 10:
+                raise InputError(
+                    "A copy of this environment does not behave as the original does, so the "
+                    "effects of its actions cannot be known. Draw all its randomness from its own "
+                    "np_random, and keep its state in its attributes."
+                )
+            if not roots and len(transitions) > _PATIENCE:
+                raise InputError(f"The action_mask never allows action {noop}. Give another noop.")
+            if len(roots) == states:
+                break
         names = action_names(envs[0], task.num_actions)
 
     state, action, next_state = map(torch.cat, zip(*transitions, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from cdwm.agent import Agent
+from cdwm.audits import display
 from cdwm.audits.controls import (
     REFITTED,
     action_only,
@@ -25,6 +26,7 @@ from cdwm.envs import EnvSource, standard_name
 from cdwm.errors import InputError
 from cdwm.model.dynamics import MonolithicDynamics
 from cdwm.runs.loading import Run, agent_and_env, load_run
+from cdwm.validation import LARGEST_SEED, check_between
 
 _MAX_STATES, _MAX_HORIZON = 20_000, 50
 
@@ -93,14 +95,11 @@ class Audit:
 
     def plot(self, examples: int = 3) -> Any:
         """A figure: frames, the pixels that an action truly changed, and each action's bonus."""
-        from cdwm.viz.audit import plot
-
-        return plot(self, examples)
+        shown = self._evidence.examples, self.changed[..., 0], self.bonus, self.actions, self.noop
+        return display.plot(*shown, examples)
 
     def __repr__(self) -> str:
-        from cdwm.viz.audit import as_text
-
-        return as_text(self.to_dict())
+        return display.as_text(self.to_dict())
 
 
 def audit(
@@ -114,20 +113,18 @@ def audit(
     monolithic: Run | str | Path | None = None,
     controls: bool = True,
     progress: bool = False,
+    trust: bool = False,
 ) -> Audit:
     """Branch the real environment on every action in `states` fresh states, and score the model.
 
     Each branch is the action and then no-ops, `horizon` steps in all. `noop` names the action to
     compare with where the environment has none. `monolithic` is a run trained with that
-    dynamics, as a further control.
+    dynamics, as a further control. `trust` is as in `load_run`.
     """
-    agent, env = agent_and_env(run, env)
-    if not 1 <= states <= _MAX_STATES:
-        raise InputError(f"states must be between 1 and {_MAX_STATES}, not {states}.")
-    if not 1 <= horizon <= _MAX_HORIZON:
-        raise InputError(f"horizon must be between 1 and {_MAX_HORIZON}, not {horizon}.")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"seed must be between 0 and {2**32 - 1}, not {seed}.")
+    agent, env = agent_and_env(run, env, trust)
+    check_between("states", states, 1, _MAX_STATES)
+    check_between("horizon", horizon, 1, _MAX_HORIZON)
+    check_between("seed", seed, 0, LARGEST_SEED)
     noop = agent.task.noop if noop is None else noop
     if noop is None or noop not in range(agent.task.num_actions):
         raise InputError(
@@ -138,7 +135,7 @@ def audit(
     if controls:
         agents["untrained"] = untrained_like(agent)
     if monolithic is not None:
-        agents["monolithic"] = _monolithic_agent(monolithic, agent, env)
+        agents["monolithic"] = _monolithic_agent(monolithic, agent, env, trust)
 
     with using_threads(agent.config.threads), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -168,8 +165,8 @@ def audit(
     return Audit(models, noop, evidence, predictions["agent"], lookup["agency_auroc"])
 
 
-def _monolithic_agent(run: Run | str | Path, agent: Agent, env: EnvSource) -> Agent:
-    run = run if isinstance(run, Run) else load_run(run)
+def _monolithic_agent(run: Run | str | Path, agent: Agent, env: EnvSource, trust: bool) -> Agent:
+    run = run if isinstance(run, Run) else load_run(run, trust=trust)
     if not isinstance(run.agent.model.dynamics, MonolithicDynamics):
         raise InputError("The run given as monolithic was not trained with dynamics monolithic.")
     if run.agent.task != agent.task or (isinstance(env, str) and run.env != standard_name(env)):

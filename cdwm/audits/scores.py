@@ -1,6 +1,5 @@
 """What a model predicts for each action, and how that compares with what really happens."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,10 +67,13 @@ def score(found: Predictions, truth: Truth, evidence: Evidence, noop: int) -> di
     error, size, predicted_size, drift_error, drift_size = (
         part.double().square().sum(-1).numpy()
         for part in (
-            found.effect - true_effect, true_effect, found.effect,
-            found.drift - true_drift, true_drift,
+            found.effect - true_effect,
+            true_effect,
+            found.effect,
+            found.drift - true_drift,
+            true_drift,
         )
-    )  # fmt: skip
+    )
     bonus, changed = found.bonus.numpy(), evidence.changed
     counted = evidence.valid & (np.arange(bonus.shape[1]) != noop)[:, None]
 
@@ -84,11 +86,14 @@ def score(found: Predictions, truth: Truth, evidence: Evidence, noop: int) -> di
             "size_auroc": auroc(predicted_size[rows, :, step][kept], labels),
         }
 
+    steps = [at(step) for step in range(changed.shape[2])]
+    # States of one trajectory resemble each other, so only whole trajectories are independent.
+    left_out = [at(0, evidence.env != each) for each in np.unique(evidence.env)]
+
     def interval(name: str) -> list[float] | None:
-        bounds = jackknife_interval(lambda rows: at(0, rows)[name], evidence.env)
+        bounds = jackknife_interval(steps[0][name], [each[name] for each in left_out])
         return bounds and np.clip(bounds, 0 if "auroc" in name else None, 1).tolist()
 
-    steps = [at(step) for step in range(changed.shape[2])]
     # Where an action changes nothing, whatever `f_agent` holds along the drift has leaked.
     # The no-op is left out: its effect is zero by construction, which would dilute the share.
     idle = counted[..., 0] & ~changed[..., 0]
@@ -103,18 +108,10 @@ def score(found: Predictions, truth: Truth, evidence: Evidence, noop: int) -> di
     }
 
 
-def jackknife_interval(
-    statistic: Callable[[Array], float | None], group: Array
-) -> list[float] | None:
-    """A 95% interval for a statistic of some rows, from leaving out each group of rows in turn.
-
-    States of one trajectory resemble each other, so only whole trajectories are independent.
-    """
-    left_out = [statistic(group != each) for each in np.unique(group)]
-    whole, groups = statistic(np.ones(len(group), bool)), len(left_out)
-    if whole is None or groups < 2 or None in left_out:
+def jackknife_interval(whole: float | None, left_out: list[float | None]) -> list[float] | None:
+    """A 95% interval for a statistic, from its values with each group of rows left out in turn."""
+    if whole is None or (groups := len(left_out)) < 2 or None in left_out:
         return None
-    margin = scipy.stats.t.ppf(0.975, groups - 1) * np.sqrt(
-        (groups - 1) * np.var(np.array(left_out))
-    )
+    error = np.sqrt((groups - 1) * np.var(np.array(left_out)))
+    margin = scipy.stats.t.ppf(0.975, groups - 1) * error
     return [whole - margin, whole + margin]

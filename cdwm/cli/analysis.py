@@ -2,20 +2,21 @@
 
 import json
 import sys
+from argparse import BooleanOptionalAction
 from collections.abc import Sequence
 from pathlib import Path
 
 import cdwm
 from cdwm import experiments
+from cdwm.anchors import ANCHORS
+from cdwm.cli.exits import prints_to_stderr
 from cdwm.cli.parser import Parser
-from cdwm.config import ANCHORS
 from cdwm.errors import InputError, printable
 from cdwm.identify.models import MODELS
 from cdwm.reports.columns import ROLES
-from cdwm.runs import gifs
-from cdwm.runs.exits import prints_to_stderr
-from cdwm.viz.report_tables import STYLES
-from cdwm.viz.style import plotting_style
+from cdwm.reports.formats import STYLES
+from cdwm.runs.films import check_place
+from cdwm.style import plotting_style
 
 
 def audit(arguments: Sequence[str]) -> None:
@@ -29,14 +30,16 @@ def audit(arguments: Sequence[str]) -> None:
     parser.add_argument("--monolithic", metavar="DIR", help="such a run, as a further control")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save a .png, .svg or .pdf")
     parser.add_argument("--gif", metavar="FILE", help="save some play, with the bonus beside it")
+    parser.add_trust()
     parser.add_json("print one JSON object")
     options = parser.parse(arguments)
     as_json, plot, gif = options.pop("json"), options.pop("plot", None), options.pop("gif", None)
     _check_plot(plot)
     if gif:
-        gifs.check_place(gif)
+        check_place(gif)
     with prints_to_stderr():
-        run = cdwm.load_run(options.pop("path"), step=options.pop("step", None))
+        step, trust = options.pop("step", None), options.get("trust", False)
+        run = cdwm.load_run(options.pop("path"), step=step, trust=trust)
         found = cdwm.audit(run, progress=True, **options)
     print(json.dumps(found.to_dict()) if as_json else found)
     if plot:
@@ -93,6 +96,12 @@ def report(arguments: Sequence[str]) -> None:
     parser.add_argument("--decimal", metavar="point|comma", help=doc)
     doc = "a name that is no misspelt Atari game and no summary; may be repeated"
     parser.add_argument("--task", action="append", dest="tasks", metavar="NAME", help=doc)
+    doc = "the game of a table that has no column for it"
+    parser.add_argument("--game", metavar="NAME", help=doc)
+    doc = "keep only the rows with that value in that column; may be repeated"
+    parser.add_argument("--where", action="append", metavar="NAME=VALUE", help=doc)
+    doc = "whether the tables' scores are human-normalised already"
+    parser.add_argument("--normalised", action=BooleanOptionalAction, help=doc)
     parser.add_argument("--format", choices=list(STYLES), default="text")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="save PNG figures there")
     parser.add_json("short for --format json")
@@ -101,7 +110,8 @@ def report(arguments: Sequence[str]) -> None:
     style = "json" if options.pop("json") else style
     pairs = (text.rpartition("=") for text in options.pop("column", ()))
     columns = {name or role: role.strip() if name else "" for name, _, role in pairs}
-    found = cdwm.report(*options.pop("paths"), columns=columns, **options)
+    where = {name: value for name, _, value in (x.partition("=") for x in options.pop("where", ()))}
+    found = cdwm.report(*options.pop("paths"), columns=columns, where=where, **options)
     if folder is not None:
         for name, figure in found.figures().items():
             folder.mkdir(parents=True, exist_ok=True)
@@ -125,6 +135,10 @@ def identify(arguments: Sequence[str]) -> None:
     )
     doc = "leave out a column, such as one that the action changed. May be repeated"
     parser.add_argument("--ignore", action="append", metavar="COLUMN", help=doc)
+    doc = "adjust for a column although it looks like the rows' weights. May be repeated"
+    parser.add_argument("--covariate", action="append", metavar="COLUMN", help=doc)
+    doc = "the decimal mark, where a table leaves 13,260 or 13.260 in doubt"
+    parser.add_argument("--decimal", metavar="point|comma", help=doc)
     parser.add_argument("--model", metavar="|".join(MODELS), help="default: dual")
     parser.add_argument("--anchor", metavar="|".join(ANCHORS), help="default: shared")
     parser.add_argument("--anchor-weight", type=float, metavar="X", help="of penalty and ridge")

@@ -25,7 +25,7 @@ _LINK_TO_SOURCE = re.compile(rf"(\]\((?:\.\./)?)(?=(?:{'|'.join(_SOURCE)})[/)#])
 _LEFT_OUT = re.compile(
     r"(^|/)(\.|__pycache__/)|^(notebooks/runs|docs/assets/frames|cdwm/course/material)/"
 )
-_NEEDED = {name: name for name in ("ipywidgets", "matplotlib", "pandas", "seaborn")}
+_NEEDED = {name: name for name in ("ipywidgets", "matplotlib", "seaborn")}
 _NEEDED |= {"sklearn": "scikit-learn"}
 
 

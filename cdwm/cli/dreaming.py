@@ -7,7 +7,7 @@ from pathlib import Path
 import cdwm
 from cdwm.cli.parser import Parser
 from cdwm.errors import InputError
-from cdwm.runs import gifs
+from cdwm.runs.films import check_place
 
 
 def imagine(arguments: Sequence[str]) -> None:
@@ -20,11 +20,12 @@ def imagine(arguments: Sequence[str]) -> None:
     parser.add_argument("--gif", metavar="FILE", help="save the film")
     parser.add_argument("--save-decoder", metavar="FILE", help="keep the fitted decoder")
     parser.add_argument("--decoder", metavar="FILE", help="use a kept decoder, and skip the fit")
+    parser.add_trust()
     parser.add_json("print one JSON object")
     options = parser.parse(arguments)
     as_json, gif, kept = (options.pop(name, None) for name in ("json", "gif", "save_decoder"))
     if gif is not None:
-        gifs.check_place(gif)
+        check_place(gif)
     if kept is not None and (Path(kept).is_dir() or not Path(kept).parent.is_dir()):
         raise InputError(f"Cannot save a decoder as {kept}: give a file in a folder that exists.")
     dream = cdwm.imagine(options.pop("path"), progress=True, **options)

@@ -1,22 +1,21 @@
 """Reading flags. One that is not given is left out, so the library's own default applies."""
 
 import argparse
-import re
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import Field
 from typing import Any, NoReturn
 
-from cdwm.config import PARTS, Config
+from cdwm.cli.settings import read_settings
+from cdwm.config import PARTS, kind_of, settings_by_topic
 from cdwm.errors import InputError, did_you_mean
-from cdwm.runs.description import read_settings
+from cdwm.tables import read_count
 
 
 def whole_number(text: str) -> int:
     """Accepts `100000`, `100_000`, `1e5` and `100k`."""
-    number = float(re.sub(r"(?<=\d)k$", "e3", text))
-    if not number.is_integer():
+    if (count := read_count(text.removeprefix("-"))) is None:
         raise ValueError(text)
-    return int(number)
+    return -count if text.startswith("-") else count
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:
@@ -44,27 +43,22 @@ class Parser(argparse.ArgumentParser):
     def add_json(self, doc: str) -> None:
         self.add_argument("--json", action="store_true", default=False, help=doc)
 
+    def add_trust(self) -> None:
+        doc = "let a run import a module that you have not trained with, and so run its code"
+        self.add_argument("--trust", action="store_true", help=doc)
+
     def add_settings(self, *left_out: str) -> None:
         """A flag for each field of the config."""
-        group = self.add_argument_group("settings (the defaults shown are the laptop preset's)")
-        self.add_argument(
-            "--config", metavar="FILE", help="settings, as TOML or a run.json; flags override it"
-        )
-        for setting in fields(Config):
-            kind, shown = type(setting.default), setting.default
-            options: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-            if kind is not bool:
-                own = ["module:Class"] * (setting.name in PARTS)
-                names = "|".join([*setting.metadata.get("choices", ()), *own])
-                options = {"type": {int: whole_number, tuple: whole_numbers}.get(kind, kind)}
-                options["metavar"] = {int: "N", float: "X", tuple: "N,N", str: names or "NAME"}[
-                    kind
-                ]
-            if isinstance(shown, tuple):
-                shown = ",".join(map(str, shown))
-            if setting.name not in left_out:
-                doc = f"{setting.metadata['doc']} (default: {shown})"
-                group.add_argument("--" + setting.name.replace("_", "-"), help=doc, **options)
+        doc = "settings, as TOML or a run.json; flags override it"
+        self.add_argument("--config", metavar="FILE", help=doc)
+        self.add_trust()
+        for topic, settings in settings_by_topic().items():
+            group = self.add_argument_group(f"settings: {topic.lower()}")
+            for setting in settings:
+                if setting.name not in left_out:
+                    group.add_argument("--" + setting.name.replace("_", "-"), **_flag(setting))
+        self.epilog = "The settings' defaults are those of the laptop preset."
+        self.set_defaults(has_settings=True)
 
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
         spelled = list(arguments)
@@ -76,6 +70,22 @@ class Parser(argparse.ArgumentParser):
                     self.error(f"unknown flag {flag}.{did_you_mean(flag, known, cutoff=0.6)}")
                 spelled[index] = flag + equals + value
         options = vars(self.parse_args(spelled))
-        if "config" not in options:
-            return options
-        return read_settings(options.pop("config"), options.get("preset")) | options
+        if options.pop("has_settings", False):
+            trust = options.pop("trust", False)
+            if "config" in options:
+                return read_settings(options.pop("config"), options.get("preset"), trust) | options
+        return options
+
+
+def _flag(setting: Field[Any]) -> dict[str, Any]:
+    """The arguments of `add_argument`."""
+    kind, doc, default = kind_of(setting), setting.metadata["doc"], setting.default
+    if default is not None:
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        doc += f" (default: {shown})"
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": doc}
+    names = [*setting.metadata.get("choices", ()), *["module:Class"] * (setting.name in PARTS)]
+    metavar = {int: "N", float: "X", tuple: "N,N", str: "|".join(names) or "NAME"}[kind]
+    read = {int: whole_number, tuple: whole_numbers}.get(kind, kind)
+    return {"type": read, "metavar": metavar, "help": doc}

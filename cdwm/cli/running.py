@@ -10,11 +10,11 @@ from statistics import fmean
 from typing import Any
 
 import cdwm
+from cdwm.cli.exits import prints_to_stderr
 from cdwm.cli.parser import Parser
 from cdwm.devices.setup import keep_freed_memory
 from cdwm.envs import standard_name
 from cdwm.errors import InputError
-from cdwm.runs.exits import prints_to_stderr
 from cdwm.sweeps.job import folder_name
 from cdwm.sweeps.plan import MAX_JOBS
 
@@ -42,7 +42,9 @@ def resume(arguments: Sequence[str]) -> None:
     parser = Parser("resume", "Continue a run from its last checkpoint.")
     parser.add_argument("path", metavar="DIR", help="a run's folder")
     parser.add_number("--steps", "a new total, to extend the run")
+    parser.add_number("--eval-episodes", "default: the run's; a finished run is scored again")
     parser.add_argument("--device", help="default: the run's")
+    parser.add_trust()
     parser.add_json("print result.json")
     options = parser.parse(arguments)
     as_json = options.pop("json")
@@ -73,11 +75,13 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     parser.add_argument("--gif", metavar="FILE", help="save the first episode")
     parser.add_argument("--without", metavar="f_env|f_agent", help="silence a path (Figure 3)")
+    parser.add_trust()
     parser.add_json("print the scores as one JSON object")
     options = parser.parse(arguments)
     as_json = options.pop("json")
     with prints_to_stderr():
-        run = cdwm.load_run(options.pop("path"), device=options.pop("device"))
+        opening = {key: options.pop(key) for key in ("path", "device", "trust") if key in options}
+        run = cdwm.load_run(**opening)
         if run.result is None:
             warnings.warn("This run has not finished; these are its latest weights.", stacklevel=1)
         played = cdwm.evaluate(run, progress=True, **options)

@@ -7,6 +7,18 @@ from cdwm.course.playing import play_in
 from cdwm.course.trees import draw_tree, trace_search
 
 __all__ = [
-    "DRIFT", "EFFECT", "GREY", "check", "diagram", "dial", "draw_tree", "expect", "panels",
-    "play_in", "self_check", "setup", "show_gif", "trace_search",
-]  # fmt: skip
+    "DRIFT",
+    "EFFECT",
+    "GREY",
+    "check",
+    "diagram",
+    "dial",
+    "draw_tree",
+    "expect",
+    "panels",
+    "play_in",
+    "self_check",
+    "setup",
+    "show_gif",
+    "trace_search",
+]

@@ -8,7 +8,7 @@ import pandas
 import seaborn
 import torch
 
-from cdwm.viz.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure
+from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure
 
 DRIFT = DRIFT_COLOUR
 EFFECT = EFFECT_COLOUR

@@ -11,8 +11,6 @@ from typing import Any
 import ipywidgets
 from IPython.display import display
 
-from cdwm.course.exercises import self_check as self_check  # released under this module's name
-
 # Jupyter's own way to name a live widget, which is the same in ipywidgets 7 and 8.
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 WAKE = "To wake the controls of this picture, run the cells above and then this one."

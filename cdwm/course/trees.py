@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cdwm.course.drawing import EFFECT
 from cdwm.search import MCTS, Plan, Root, Step
-from cdwm.viz.style import METHOD_COLOURS
+from cdwm.style import METHOD_COLOURS
 
 
 class Node(NamedTuple):

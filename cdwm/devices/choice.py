@@ -34,7 +34,9 @@ def _unusable_card() -> str:
         return ""
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        listed = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
+        listed = subprocess.run(
+            query, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=20
+        )
         card, driver = listed.stdout.splitlines()[0].rsplit(", ", 1)
     except (OSError, subprocess.SubprocessError, IndexError, ValueError):
         return ""

@@ -33,11 +33,10 @@ def random_state(device: torch.device) -> dict[str, Any]:
 
 def set_random_state(state: dict[str, Any], device: torch.device) -> None:
     torch.set_rng_state(state["torch_rng"])
-    if state.get("cuda_rng") is not None and device.type == "cuda":
+    if state["cuda_rng"] is not None and device.type == "cuda":
         torch.cuda.set_rng_state(state["cuda_rng"], device)
-    if "other_rngs" in state:  # an older checkpoint has only torch's
-        np.random.set_state(state["other_rngs"][0])  # noqa: NPY002
-        random.setstate(state["other_rngs"][1])
+    np.random.set_state(state["other_rngs"][0])  # noqa: NPY002
+    random.setstate(state["other_rngs"][1])
 
 
 @contextlib.contextmanager

@@ -1,15 +1,18 @@
 """Recorded play: pictures beside the latent states that the agent gave them."""
 
-import contextlib
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import trange
+from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
-from cdwm.envs import EnvSource, check_task, make_env
+from cdwm.devices.arrays import Array
+from cdwm.envs import EnvSource
+from cdwm.runs.play import Game, Start, masks, observations, opened, play
+from cdwm.search.masks import obeying
 
 _GAMES = 8  # played side by side
 _LONGEST = 400  # steps of an episode; so short play and long play see the same part of a game
@@ -27,30 +30,43 @@ class Play(NamedTuple):
 
 @torch.no_grad()
 def record_play(
-    agent: Agent, source: EnvSource, steps: int, rng: np.random.Generator, search: bool,
+    agent: Agent,
+    source: EnvSource,
+    steps: int,
+    rng: np.random.Generator,
+    search: bool,
     progress: bool,
-) -> Play:  # fmt: skip
+) -> Play:
     """With `search`, the agent's own play. Without, quicker and more varied play by its policy."""
     colours = agent.task.observation_shape[-1] // agent.task.frames
-    rows = []
-    with contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(make_env(source, agent.config)) for _ in range(_GAMES)]
-        check_task(envs[0], agent.task, agent.config)
-        seen = np.stack([env.reset(seed=int(rng.integers(2**31)))[0] for env in envs])
-        ended, age = np.zeros(_GAMES, bool), np.zeros(_GAMES, int)
-        for _ in trange(-(-steps // _GAMES), desc="playing", disable=not progress):
-            latent = agent.encode(seen)
-            actions = agent.plan(latent, rng=rng).action if search else _sample(agent, latent, rng)
-            # An episode's last picture gets a row too. The action beside it is never taken.
-            rows.append((seen[..., -colours:].copy(), latent.cpu().numpy(), actions, ended.copy()))
-            for index, env in enumerate(envs):
-                if ended[index]:
-                    seen[index], ended[index], age[index] = env.reset()[0], False, 0
-                else:
-                    seen[index], _, terminated, truncated, _ = env.step(int(actions[index]))
-                    age[index] += 1
-                    ended[index] = terminated or truncated or age[index] == _LONGEST
-    frame, state, action, is_last = (np.stack(part, 1) for part in zip(*rows, strict=True))
+    rows: list[list[tuple[Array, Array, int, bool]]] = [[] for _ in range(_GAMES)]
+    length = -(-steps // _GAMES)
+
+    def record(games: list[Game]) -> Array:
+        latent, mask = agent.encode(observations(games)), masks(games)
+        if games[0].ended:  # its last picture gets a row too, beside an action that is never taken
+            actions = np.zeros(len(games), int)
+        elif search:
+            actions = agent.plan(latent, rng=rng, action_mask=mask).action
+        else:
+            actions = obeying(_sample(agent, latent, rng), mask, rng)
+        for game, state, action in zip(games, latent.cpu().numpy(), actions, strict=True):
+            frame = game.observation[..., -colours:].copy()
+            rows[game.place].append((frame, state, action, game.ended))
+        return actions
+
+    def start(place: int) -> Start:
+        return {} if rows[place] else {"seed": int(rng.integers(2**31))}
+
+    with opened(agent, source, _GAMES) as envs:
+        rounds = itertools.islice(play(envs, start, record), length)
+        for games in tqdm(rounds, "playing", length, disable=not progress):
+            for game in games:
+                game.ended |= len(game.actions) == _LONGEST
+            if ended := [game for game in games if game.ended]:
+                record(ended)
+    columns = zip(*(zip(*own[:length], strict=True) for own in rows), strict=True)
+    frame, state, action, is_last = map(np.array, columns)  # each [games, length, ...]
     is_last[:, -1] = True
     row, last_rows = np.arange(is_last.size), np.flatnonzero(is_last)
     follows = torch.from_numpy(last_rows[np.searchsorted(last_rows, row)] - row)

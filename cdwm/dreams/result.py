@@ -12,16 +12,20 @@ from torch import Tensor
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
 from cdwm.devices.setup import seeded, using_threads
+from cdwm.dreams import display
 from cdwm.dreams.decoder import Decoder, fit_decoder, read_decoder, write_decoder
 from cdwm.dreams.play import Play, record_play
 from cdwm.envs import EnvSource, make_env
 from cdwm.envs.inspection import action_names
 from cdwm.errors import InputError
+from cdwm.runs.films import check_place
 from cdwm.runs.loading import Run, agent_and_env
+from cdwm.validation import LARGEST_SEED, check_between
 
 _MAX_STEPS, _MAX_UPDATES, _MAX_PLAY = 100, 100_000, 20_000
 _MAX_PIXELS = 2**28  # kept for training the decoder
 _STARTS, _SCORED_PIXELS = 1_024, 2**25  # the most states that a score is measured from
+_FILMED = 130  # frames
 _CONTRAST, _BRIGHTEST = 2.2, 228  # short of white, so that a bright edge shows on a white page
 
 
@@ -92,15 +96,33 @@ class Dream:
         }
 
     def __str__(self) -> str:
-        from cdwm.viz.dream import summary
-
-        return summary(self.to_dict())
+        return display.summary(self.to_dict())
 
     def save_gif(self, path: str | Path) -> None:
         """Four panels: the game, the dream, the dream with `f_env` alone, and their difference."""
-        from cdwm.viz.dream import save_film
+        check_place(path)
+        display.save_film(self._scenes(), path)
 
-        save_film(self, path)
+    def _scenes(self) -> list[tuple[list[Array], str]]:
+        """Dream after dream through one game, each starting afresh from the real picture."""
+        play, background = self.play, self.decoder.background
+        # A difference gets full colour at 40% of the contrast of a typical frame's boldest pixel.
+        boldest = (play.frame[::8] - background).abs().amax((1, 2, 3))
+        scale = 0.4 * float(np.quantile(boldest, 0.5)) + 1
+        scenes: list[tuple[list[Array], str]] = []
+        row = int(play.follows[0]) // 2  # past the opening, where little moves
+        while len(scenes) < _FILMED and row < len(play.frame):
+            steps, start = min(self.steps, int(play.follows[row])), torch.tensor([row])
+            dreams = (self.rollout(start, steps, f_agent=on)[:, 0] for on in (True, False))
+            full, alone = map(self.draw, dreams)
+            for k in range(steps + 1):
+                adds = display.difference(full[k], alone[k], background, scale)
+                action = self.action_names[play.action[row + k - 1]]
+                caption = f"imagined step {k}: {action}" if k else "the model sees the real picture"
+                shown = map(self.picture, (play.frame[row + k], full[k], alone[k]))
+                scenes.append(([*shown, adds], caption))
+            row += steps + 1
+        return scenes
 
     def save_decoder(self, path: str | Path) -> None:
         """Keep the decoder, to pass to `imagine` with this same agent."""
@@ -117,26 +139,24 @@ def imagine(
     play_steps: int = 3_200,
     decoder: str | Path | None = None,
     progress: bool = False,
+    trust: bool = False,
 ) -> Dream:
     """Fit a decoder to the agent's frozen latents, to show dreams of `steps` steps.
 
     The fit takes `updates` updates, and is skipped if `decoder` names a file from
     `Dream.save_decoder`. Dreams are then compared with `play_steps` steps of fresh play.
+    `trust` is as in `load_run`.
     """
-    agent, source = agent_and_env(run, env)
+    agent, source = agent_and_env(run, env, trust)
     if not agent.task.has_images:
         raise InputError(
             "This agent sees vectors, not pictures, so there is no dream to draw. "
             "Give a run on an environment with image observations, such as an Atari game."
         )
-    for name, value, low, high in (
-        ("steps", steps, 1, _MAX_STEPS),
-        ("seed", seed, 0, 2**32 - 1),
-        ("updates", updates, 1, _MAX_UPDATES),
-        ("play_steps", play_steps, 16, _MAX_PLAY),
-    ):
-        if not low <= value <= high:
-            raise InputError(f"{name} must be between {low} and {high}, not {value}.")
+    check_between("steps", steps, 1, _MAX_STEPS)
+    check_between("seed", seed, 0, LARGEST_SEED)
+    check_between("updates", updates, 1, _MAX_UPDATES)
+    check_between("play_steps", play_steps, 16, _MAX_PLAY)
     agent = copy.deepcopy(agent).cpu()
     # Two streams, so that the fresh play is the same whether the decoder is fitted or read.
     fitting, playing = np.random.default_rng([seed, 5]).spawn(2)

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from cdwm.config import Config
 from cdwm.envs import atari, wrappers
-from cdwm.envs.interface import conform
+from cdwm.envs.interface import conform, layers, running_statistics_error
 from cdwm.envs.reading import read_observations
 from cdwm.errors import InputError, did_you_mean
 from cdwm.task import Task
@@ -43,21 +43,18 @@ def make_env(
     """
     config = config or Config()
     name = standard_name(source)
-    is_atari = name in atari.ROMS
-    env = _make_atari(name, config, training) if is_atari else _make_other(source, config, render)
-    if config.reward_scale != 1:
-        env = wrappers.ScaledRewards(env, config.reward_scale)
-    if is_atari:
-        return wrappers.StackedImages(env, config.image_size, config.frame_stack, config.greyscale)
-    return read_observations(env, config)
+    if name in atari.ROMS:
+        return _make_atari(name, config, training)
+    return read_observations(_make_other(source, config, render), config)
 
 
 def _make_atari(game: str, config: Config, training: bool) -> Env:
     if config.observations in ("vector", "grid") or config.observation_keys or config.has_range:
         raise InputError(f"{game} is read as pictures. Leave out the observation settings.")
-    return atari.Atari(
-        game, training=training, greyscale=config.greyscale, sticky_actions=config.sticky_actions
-    )
+    grey, sticky = config.greyscale is not False, config.sticky_actions
+    env = atari.Atari(game, training=training, greyscale=grey, sticky_actions=sticky)
+    frames = wrappers.Resized(env, config.image_size, greyscale=False)  # the emulator has done that
+    return wrappers.Stacked(frames, config.frame_stack or wrappers.PICTURE_FRAMES)
 
 
 def _make_other(source: EnvSource, config: Config, render: bool) -> Env:
@@ -74,8 +71,11 @@ def _make_other(source: EnvSource, config: Config, render: bool) -> Env:
         kind = "continuous" if isinstance(env.action_space, gym.spaces.Box) else "composite"
         raise InputError(
             f"{name} has {kind} actions, {env.action_space}. Tree search needs one Discrete "
-            "action space; wrap the environment to give it one."
+            "action space. In Python, train on `lambda: cdwm.DiscreteActions(gymnasium.make(...))`."
         )
+    for layer in layers(env):
+        if getattr(layer, "update_running_mean", False):  # Gymnasium's two normalising wrappers
+            raise running_statistics_error(layer)
     return wrappers.ActionsFromZero(conform(env, _DEFAULT_TIME_LIMIT))
 
 
@@ -101,7 +101,7 @@ def describe(env: Env, config: Config | None = None) -> Task:
     noop = config.noop if config and config.noop >= 0 else env.metadata.get("noop_action")
     if noop is not None and noop not in range(actions):
         raise InputError(f"noop must be one of the actions 0 to {actions - 1}, not {noop}.")
-    frames = env.frames if isinstance(env, wrappers.StackedImages) else 1
+    frames = env.frames if isinstance(env, wrappers.Stacked) else 1
     return Task(env.observation_space.shape, actions, None if noop is None else int(noop), frames)
 
 
@@ -124,11 +124,7 @@ def _make_gymnasium(name: str, render: bool) -> Env:
     if env_id not in gym.registry:
         importlib.import_module("minigrid")  # registers its ids; slow, so only when needed
     if env_id not in gym.registry:
-        others = [
-            key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)
-        ]
-        hint = did_you_mean(atari.bare_name(env_id), atari.ROMS, cutoff=0.75)
-        hint = hint or did_you_mean(env_id, [*atari.ROMS, *others])
+        hint = _nearest(env_id, has_module=bool(module))
         raise InputError(
             f"Unknown environment {name!r}.{hint} "
             "Give an Atari game, a Gymnasium id with its version, or module:Id."
@@ -140,3 +136,18 @@ def _make_gymnasium(name: str, render: bool) -> Env:
         return gym.make(env_id, disable_env_checker=True)
     except (gym.error.Error, ImportError, TypeError) as error:
         raise InputError(f"Cannot create {name}: {error}") from error
+
+
+def _nearest(env_id: str, has_module: bool) -> str:
+    """Offers to mend a spelling, but never another benchmark's game of the same name."""
+    namespace = env_id.rpartition("/")[0].lower()
+    if not has_module and (hint := atari.misspelt_game(env_id, cutoff=0.75)):
+        return hint
+    others = [
+        key
+        for key, spec in gym.registry.items()
+        if "ale_py" not in str(spec.entry_point)
+        and namespace in ("", (spec.namespace or "").lower())
+        and (not has_module or not str(spec.entry_point).startswith(("gymnasium.", "minigrid.")))
+    ]
+    return did_you_mean(env_id, others, cutoff=0.7)

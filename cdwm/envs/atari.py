@@ -10,6 +10,7 @@ import numpy as np
 from ale_py import roms
 
 from cdwm.devices.arrays import Array
+from cdwm.errors import did_you_mean
 
 ATARI100K = (
     "Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout",
@@ -40,6 +41,17 @@ def bare_name(name: str) -> str:
 def find_game(name: str) -> str | None:
     """The standard name for any usual spelling of a game, or None if it is no game."""
     return _BY_BARE_NAME.get(bare_name(name))
+
+
+def misspelt_game(name: str, cutoff: float) -> str:
+    """A sentence that offers the game that `name` is a slip for, or "".
+
+    A name with a further word in it, such as `MinAtar/Breakout`, is another benchmark's game.
+    """
+    bare = bare_name(name)
+    if "/" in name.lower().removeprefix("ale/"):
+        return ""
+    return did_you_mean(bare, (game for game in ROMS if len(bare) <= len(game) + 2), cutoff)
 
 
 class Atari(gym.Env[Array, int]):

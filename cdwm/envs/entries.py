@@ -47,9 +47,10 @@ class Entry(NamedTuple):
             raise self.refusal(f"should hold numbers, but is {value!r:.60}.")
         if array.size != math.prod(shape):
             raise self.refusal(f"has shape {array.shape}, but its space declares {shape}.")
-        if array.dtype.kind == "f":
-            check_finite(array)
-        return array
+        if array.dtype.kind == "f" and not float(np.abs(array).max(initial=0)) <= LARGEST:
+            fault = FloatingPointError("The environment's observation is not finite.")
+            raise blame_environment(fault)
+        return array.astype(np.uint8) if array.dtype == bool else array
 
     def features(self, observation: Any) -> Array:
         """Its value as a flat array, with categories one-hot."""
@@ -80,8 +81,3 @@ def entries(space: gym.Space[Any], path: tuple[Any, ...] = ()) -> list[Entry]:
         return [Entry(path, space)]
     inside = space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space)
     return [entry for key, each in inside for entry in entries(each, (*path, key))]
-
-
-def check_finite(array: Array) -> None:
-    if not float(np.abs(array).max(initial=0)) <= LARGEST:
-        raise blame_environment(FloatingPointError("The environment's observation is not finite."))

@@ -29,8 +29,16 @@ def layers(env: gym.Env[Any, Any]) -> list[Any]:
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
+def running_statistics_error(wrapper: gym.Env[Any, Any]) -> InputError:
+    return InputError(
+        f"The wrapper {type(wrapper).__name__} changes rewards or observations by what it saw in "
+        "earlier episodes. Scores would not be the environment's, or the final agent would get "
+        "other inputs than it learned from. Remove it: cdwm scales both by itself."
+    )
+
+
 class Conforming(gym.Wrapper[Any, Any, Any, Any]):
-    """Accepts Gym's old interface, and a reward of any type that holds one number."""
+    """Accepts Gym's old interface, a reward of any type, and an action mask in any usual place."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -38,6 +46,8 @@ class Conforming(gym.Wrapper[Any, Any, Any, Any]):
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         self._takes = {name for name in ("seed", "options") if takes_any or name in parameters}
         self.metadata = env.metadata or {}
+        has_masks = env.has_wrapper_attr("action_masks")  # as sb3-contrib asks for them
+        self._has_masks = has_masks and callable(env.get_wrapper_attr("action_masks"))
         self.latest: Any = None  # the observation as the environment gave it
 
     def reset(
@@ -56,7 +66,7 @@ class Conforming(gym.Wrapper[Any, Any, Any, Any]):
         has_info = isinstance(result, tuple) and len(result) == 2
         has_info = has_info and isinstance(result[1], dict | None)
         self.latest, info = result if has_info else (result, {})
-        return self.latest, info or {}
+        return self.latest, self._with_mask(info or {}, ended=False)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
@@ -74,10 +84,29 @@ class Conforming(gym.Wrapper[Any, Any, Any, Any]):
             if not abs(reward := _number(reward, "reward")) <= LARGEST:
                 raise FloatingPointError(f"The environment's reward is not finite: {reward}.")
             terminated, truncated = (x is not None and _number(x, "ending") != 0 for x in flags)
+            info = self._with_mask(info, terminated or truncated)
         except Exception as error:
             blame_environment(error)
             raise
         return self.latest, reward, terminated, truncated, info
+
+    def _with_mask(self, info: dict[str, Any], ended: bool) -> dict[str, Any]:
+        """With any `action_mask` as booleans `[actions]`."""
+        mask = info.get("action_mask")
+        if mask is None and isinstance(self.latest, dict):
+            mask = self.latest.get("action_mask")
+        if mask is None and not ended and self._has_masks:
+            mask = self.env.get_wrapper_attr("action_masks")()
+        if mask is None:
+            return info
+        space: Any = self.action_space
+        allowed = np.ravel(mask) != 0
+        if allowed.shape == (space.n,) and allowed.any() and np.isin(mask, (0, 1)).all():
+            return info | {"action_mask": allowed}
+        if ended:  # no action follows
+            return info | {"action_mask": None}
+        problem = f"must hold a 0 or 1 for each of {space.n} actions, and a 1, not {mask!r:.60}."
+        raise blame_environment(InputError(f"The environment's action_mask {problem}"))
 
 
 def _number(value: Any, name: str) -> float:

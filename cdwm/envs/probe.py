@@ -15,50 +15,73 @@ from cdwm.envs.entries import Entry, entries
 from cdwm.envs.interface import Conforming, layers
 from cdwm.envs.pictures import GIVE_RANGE, Pictures
 from cdwm.envs.reading import has_a_pictures_shape
-from cdwm.envs.wrappers import StackedImages, Vectors
+from cdwm.envs.repeating import check_wrappers
+from cdwm.envs.wrappers import Vectors
 from cdwm.task import Task
 
 _EPISODES, _STEPS = 8, 16
 _LONG_VECTOR = 100_000  # beyond this, one episode is all that is kept in memory
 _USUAL_RANGES = (0, 1), (-1, 1), (-0.5, 0.5), (0, 255)  # of a picture's values
 _SAMPLED_SIDE = 128  # of the pixels kept from each picture
-_LUMA = 0.299, 0.587, 0.114  # how much red, green and blue count towards grey
 
 
-class Findings(NamedTuple):
+class Fingerprint(NamedTuple):
+    """Enough to tell one environment from another."""
+
+    kind: str  # its class and its time limit
+    play: list[list[float]]  # for each probing episode: its length, its score and what it showed
+
+    def matches(self, other: "Fingerprint") -> bool:
+        is_same_kind = (self.kind, len(self.play)) == (other.kind, len(other.play))
+        return is_same_kind and np.allclose(self.play, other.play, rtol=1e-4)
+
+
+class Probed(NamedTuple):
     task: Task
     reading: str  # one line on how the observation is read
+    fingerprint: Fingerprint
 
 
-def probe(source: EnvSource, config: Config) -> Findings:
+def probe(source: EnvSource, config: Config) -> Probed:
     """Refuses what would be misread, and warns of what may be. It uses no seed of the run's."""
     with contextlib.ExitStack() as stack:
         env = stack.enter_context(make_env(source, config))
         task = describe(env, config)
-        if not isinstance(env.unwrapped, atari.Atari):
-            if config.num_envs > 1 or config.eval_every:
-                check_separate([env, stack.enter_context(make_env(source, config))])
-            episodes = _play(env, task)
-            if pictures := _find(env, Pictures):
-                _check_pictures(env, pictures, episodes)
-            elif isinstance(env, Vectors) and env.entries:
-                task = replace(task, rescaled=_rescaling(np.concatenate(episodes)))
-            if config.observations == "auto" and not config.has_range:
-                _warn_if_unclear(env, pictures)
-        return Findings(task, _reading(env, task, config))
+        if isinstance(env.unwrapped, atari.Atari):
+            return Probed(task, _reading(env, task, config), Fingerprint(env.unwrapped.game, []))
+        if config.num_envs > 1 or config.eval_every:
+            check_separate([env, stack.enter_context(make_env(source, config))])
+        episodes, fingerprint = _play(env, task)
+        check_wrappers(_find(env, Conforming))
+        if pictures := _find(env, Pictures):
+            _check_pictures(pictures, episodes, task.frames, config)
+        elif _find(env, Vectors):
+            seen = np.tile(np.concatenate(episodes), task.frames)
+            task = replace(task, rescaled=_rescaling(seen))
+        if config.observations == "auto" and not config.has_range:
+            _warn_if_unclear(env, pictures)
+        return Probed(task, _reading(env, task, config), fingerprint)
+
+
+def fingerprint_of(source: EnvSource, config: Config) -> Fingerprint:
+    with make_env(source, config) as env, warnings.catch_warnings(action="ignore"):
+        if isinstance(env.unwrapped, atari.Atari):
+            return Fingerprint(env.unwrapped.game, [])
+        _, fingerprint = _play(env, describe(env, config))
+    return fingerprint
 
 
 def _find(env: Env, kind: type) -> Any:
     return next((layer for layer in layers(env) if isinstance(layer, kind)), None)
 
 
-def _play(env: Env, task: Task) -> list[Array]:
-    """Each episode's observations, before resizing or rounding to float32."""
-    own, pictures, rng = _find(env, Conforming), _find(env, Pictures), np.random.default_rng(0)
-    said: set[str] = set()
+def _play(env: Env, task: Task) -> tuple[list[Array], Fingerprint]:
+    """Each episode's observations, before stacking, resizing or rounding to float32."""
+    own, pictures, vectors = (_find(env, kind) for kind in (Conforming, Pictures, Vectors))
+    rng, said = np.random.default_rng(0), set[str]()
 
-    def look(info: dict[str, Any]) -> Array:
-        for doubt in _doubts(env, own, info):
+    def look(observation: Array) -> Array:
+        for doubt in _doubts(own, vectors):
             if doubt not in said:
                 said.add(doubt)
                 warnings.warn(doubt, stacklevel=1)
@@ -66,35 +89,37 @@ def _play(env: Env, task: Task) -> list[Array]:
             picture = pictures.observation(own.latest)
             every = -(-max(picture.shape[:2]) // _SAMPLED_SIDE)
             return picture[::every, ::every].copy()
-        return env.numbers(own.latest) if isinstance(env, Vectors) else np.zeros(1)
+        return vectors.numbers(own.latest) if vectors else observation
 
-    episodes = []
+    episodes, play = [], []
     for seed in range(1 if task.observation_shape[0] > _LONG_VECTOR else _EPISODES):
-        seen = [look(env.reset(seed=seed)[1])]
+        observation, info = env.reset(seed=seed)
+        seen, score = [look(observation)], 0.0
         for action in rng.integers(task.num_actions, size=_STEPS):
-            _, _, terminated, truncated, info = env.step(action)
-            seen.append(look(info))
+            if (mask := info.get("action_mask")) is not None and not mask[action]:
+                action = rng.choice(np.flatnonzero(mask))
+            observation, reward, terminated, truncated, info = env.step(action)
+            seen.append(look(observation))
+            score += float(reward)
             if terminated or truncated:
                 break
-        episodes.append(np.stack(seen))
-    return episodes
+        episodes.append(shown := np.stack(seen))
+        by_place = np.abs(shown.ravel()) * np.linspace(1, 2, shown.size)  # so that order counts
+        play.append([float(len(seen)), score, float(by_place.mean())])
+    limit = getattr(_find(env, gym.wrappers.TimeLimit), "_max_episode_steps", None)
+    return episodes, Fingerprint(f"{type(env.unwrapped).__name__}, for {limit} steps", play)
 
 
-def _doubts(env: Env, own: Conforming, info: dict[str, Any]) -> list[str]:
+def _doubts(own: Conforming, vectors: Vectors | None) -> list[str]:
     doubts, space = [], own.observation_space
     keys = list(own.latest) if isinstance(own.latest, dict) else []
-    if "action_mask" in (*info, *keys) or hasattr(own.unwrapped, "action_masks"):
-        doubts.append(
-            "The environment gives an action_mask, which the agent does not obey: it will try "
-            "masked actions too. They must be harmless, for instance by doing nothing."
-        )
     if isinstance(space, gym.spaces.Dict):
         doubts += [
             f"The observation's {key!r} is not in the observation_space, so it is left out."
             for key in keys
             if key not in space.spaces
         ]
-    for entry in (env.entries or ()) if isinstance(env, Vectors) else ():
+    for entry in vectors.entries if vectors else ():
         if isinstance(box := entry.space, gym.spaces.Box):
             value = entry.array(own.latest).reshape(box.shape)
             slack = 1e-6 * np.abs(value.astype(float))  # for bounds rounded to float32
@@ -114,8 +139,8 @@ def _warn_if_unclear(env: Env, pictures: Pictures | None) -> None:
                 "vector if it is a table, grid if it holds cell codes, or else picture.",
                 stacklevel=1,
             )
-    elif isinstance(env, Vectors):
-        for entry in env.entries or ():
+    elif vectors := _find(env, Vectors):
+        for entry in vectors.entries:
             if has_a_pictures_shape(entry) and not entry.space.is_bounded():
                 warnings.warn(
                     f"With no bounds, {entry.name} is read as a table. If it is a picture, give "
@@ -124,7 +149,7 @@ def _warn_if_unclear(env: Env, pictures: Pictures | None) -> None:
                 )
 
 
-def _check_pictures(env: Any, pictures: Pictures, episodes: list[Array]) -> None:
+def _check_pictures(pictures: Pictures, episodes: list[Array], frames: int, config: Config) -> None:
     seen = np.concatenate(episodes)
     darkest, brightest = int(seen.min()), int(seen.max())
     if 0 < brightest - darkest < 16 and not pictures.trusted:
@@ -132,20 +157,14 @@ def _check_pictures(env: Any, pictures: Pictures, episodes: list[Array]) -> None
             f"uses only {brightest - darkest + 1} of the 256 levels that its declared range, "
             f"{pictures.declared}, is spread over. {GIVE_RANGE}"
         )
-        if env.greyscale or not pictures.is_bytes:  # rounding would merge different values
+        may_be_codes = seen.shape[-1] == 3 and config.greyscale is not False
+        if may_be_codes or not pictures.is_bytes:
             raise pictures.entry.refusal(f"of shape {pictures.entry.space.shape} {problem}")
         warnings.warn(f"The picture {problem}", stacklevel=1)
-    if _is_a_stack(episodes):
-        if env.frames > 1 or env.greyscale:
-            warnings.warn(
-                "The observation is a stack of frames already. "
-                "Give --frame-stack 1 --no-greyscale to read it as it is.",
-                stacklevel=1,
-            )
-    elif env.greyscale and (alike := _alike_in_grey(seen)):
+    if (frames > 1 or config.greyscale) and _is_a_stack(episodes):
         warnings.warn(
-            f"The colours {alike[0]} and {alike[1]} look alike in greyscale. "
-            "If colour matters, give --no-greyscale.",
+            "The observation is a stack of frames already. "
+            "Give --frame-stack 1 --no-greyscale to read it as it is.",
             stacklevel=1,
         )
 
@@ -160,15 +179,6 @@ def _is_a_stack(episodes: list[Array]) -> bool:
         for older, newer in ((before, after), (after, before))
         if shift < before.shape[-1]
     )
-
-
-def _alike_in_grey(seen: Array) -> list[tuple[int, ...]]:
-    """Two common colours that are far apart and have nearly the same grey, if there are any."""
-    packed, counts = np.unique(seen.reshape(-1, 3) @ [2**16, 2**8, 1], return_counts=True)
-    colours = packed[np.argsort(-counts)[:256], None] >> [16, 8, 0] & 255
-    gaps = colours[:, None] - colours
-    pairs = np.argwhere((np.abs(gaps @ _LUMA) < 8) & (np.abs(gaps).max(-1) > 48))
-    return [tuple(colour) for colour in colours[pairs[0]].tolist()] if len(pairs) else []
 
 
 def _rescaling(seen: Array) -> tuple[tuple[int, float, float], ...]:
@@ -195,7 +205,7 @@ def _reading(env: Any, task: Task, config: Config) -> str:
     own, pictures = _find(env, Conforming), _find(env, Pictures)
     declared = entries(own.observation_space) if own else []
     used: list[Entry] = declared
-    if isinstance(env, StackedImages):
+    if task.has_images:
         side, _, depth = task.observation_shape
         planes = depth // task.frames
         text = f"pictures: {task.frames} frame(s) of {side} x {side}, "
@@ -203,8 +213,9 @@ def _reading(env: Any, task: Task, config: Config) -> str:
         if pictures:
             text, used = f"{text}, from values {pictures.declared}", [pictures.entry]
     else:
-        text = f"a vector of {task.observation_shape[0]} number(s)"
-        used = env.entries or declared if isinstance(env, Vectors) else []
+        text = f"a vector of {task.observation_shape[0] // task.frames} number(s)"
+        text += f", in stacks of {task.frames}" * (task.frames > 1)
+        used = vectors.entries if (vectors := _find(env, Vectors)) else []
         kinds = gym.spaces.Discrete, gym.spaces.MultiDiscrete
         if not used or any(isinstance(entry.space, kinds) for entry in used):
             text += ", with categories one-hot"

@@ -23,14 +23,21 @@ _MAX_CODES, _MAX_ONE_HOT = 32, 8_192  # in one cell of a grid, and in all
 
 
 def read_observations(env: gym.Env[Any, Any], config: Config) -> gym.Env[Any, Any]:
-    if config.observations == "shape":
-        return _by_shape(env, config)
+    env, stacked = _read_frames(env, config)
+    frames = stacked or config.frame_stack
+    if isinstance(env, wrappers.Resized):
+        return wrappers.Stacked(env, frames or wrappers.PICTURE_FRAMES)
+    return wrappers.Stacked(env, frames) if frames else env
+
+
+def _read_frames(env: gym.Env[Any, Any], config: Config) -> tuple[gym.Env[Any, Any], int]:
+    """One picture or vector at a time, and how many of them Gymnasium had stacked, if any."""
     found = _chosen(entries(env.observation_space), config)
     if grid.is_minigrid(env):
         env.metadata = grid.with_noop(env)
         if config.observations == "auto":
             if grid.is_plain(env) and not config.observation_keys:
-                return grid.OneHotView(env)
+                return grid.OneHotView(env), 0
             found = [grid.read_codes(env, entry) for entry in found]
         found = [entry for entry in found if type(entry.space).__name__ != "MissionSpace"]
     if config.has_range and (config.observations == "vector" or not any(map(_is_array, found))):
@@ -39,7 +46,7 @@ def read_observations(env: gym.Env[Any, Any], config: Config) -> gym.Env[Any, An
             "observation is read as a vector. Leave them out."
         )
     if config.observations == "vector":
-        return wrappers.Vectors(env, found)
+        return wrappers.Vectors(env, found), 0
     if config.observations != "auto" and not any(map(_is_array, found)):
         raise InputError(
             f"--observations {config.observations} needs a Box of two to four dimensions, "
@@ -50,7 +57,7 @@ def read_observations(env: gym.Env[Any, Any], config: Config) -> gym.Env[Any, An
     newest = [_newest_frame(env, entry) for entry in found]
     pictures = [(entry, frames) for entry, frames in newest if _is_picture(entry, config)]
     if not pictures:
-        return wrappers.Vectors(env, found)
+        return wrappers.Vectors(env, found), 0
     picture, frames = pictures[0]
     # MiniGrid's pictures are used without the heading, as its own ImgObsWrapper does.
     if len([e for e in found if not (grid.is_minigrid(env) and e.key == "direction")]) > 1:
@@ -64,18 +71,7 @@ def read_observations(env: gym.Env[Any, Any], config: Config) -> gym.Env[Any, An
         raise picture.refusal(f"is to be a picture, but its space has no bounds. {GIVE_RANGE}")
     env = Pictures(env, picture, trusted=config.has_range)
     has_colours = planes_last(picture.space.low).shape[-1] == 3 and not _count_codes(picture.space)
-    greyscale = config.greyscale and has_colours
-    return wrappers.StackedImages(env, config.image_size, frames or config.frame_stack, greyscale)
-
-
-def _by_shape(env: gym.Env[Any, Any], config: Config) -> gym.Env[Any, Any]:
-    """The rule that runs from before the setting `observations` were trained with."""
-    if grid.is_minigrid(env) and isinstance(env.observation_space, gym.spaces.Dict):
-        env.metadata = env.metadata | {"noop_action": grid.noop(env)}
-        return grid.OneHotView(env)
-    if wrappers.is_image(env.observation_space):
-        return wrappers.StackedImages(env, config.image_size, config.frame_stack, config.greyscale)
-    return wrappers.Vectors(env)
+    return wrappers.Resized(env, config.image_size, bool(config.greyscale and has_colours)), frames
 
 
 def _chosen(found: list[Entry], config: Config) -> list[Entry]:
@@ -109,9 +105,11 @@ def _count_codes(space: Any) -> int:
 def _is_grid(entry: Entry, config: Config) -> bool:
     if not _is_array(entry) or config.observations != "auto":
         return _is_array(entry) and config.observations == "grid"
-    codes, cells = _count_codes(entry.space), entry.space.low.size
+    space, codes = entry.space, _count_codes(entry.space)
+    *sides, planes = planes_last(space.low).shape
+    is_flat = len(space.shape) <= 3 and planes <= 4 and min(sides) >= _MIN_SIDE
     # Planes of 0 and 1 are one-hot already.
-    return wrappers.is_image(entry.space) and codes > 2 and codes * cells <= _MAX_ONE_HOT
+    return is_flat and codes > 2 and codes * space.low.size <= _MAX_ONE_HOT
 
 
 def _as_codes(entry: Entry) -> Entry:

@@ -17,6 +17,16 @@ from cdwm.experiments.measure import silenced
 from cdwm.experiments.tables import differences
 
 __all__ = [
-    "as_printed", "bonuses", "differences", "exploration", "figure3", "figure4", "figure5",
-    "figure6", "findings", "silenced", "table1", "visits",
-]  # fmt: skip
+    "as_printed",
+    "bonuses",
+    "differences",
+    "exploration",
+    "figure3",
+    "figure4",
+    "figure5",
+    "figure6",
+    "findings",
+    "silenced",
+    "table1",
+    "visits",
+]

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy
 
-from cdwm.config import VERSION_0_1, Config
+from cdwm.config import Config
 from cdwm.envs.atari import ATARI100K
 from cdwm.experiments.measure import silenced
-from cdwm.experiments.tables import need
-from cdwm.reports.references import published_scores, random_and_human
+from cdwm.reports.references import published_runs, random_and_human
 from cdwm.reports.statistics import improvement
+from cdwm.runs.files.migrate import VERSION_0_1, recipe_name
 from cdwm.runs.records import Record, find_runs
 from cdwm.sweeps.job import folder_name
 
@@ -39,7 +40,8 @@ def is_benchmark_run(run: Record) -> bool:
     """Whether this is the recorded agent, trained and scored in full on one of the 26 games."""
     config = run.description.config
     in_full = (config.steps, config.eval_episodes) == (RECORDED.steps, RECORDED.eval_episodes)
-    return run.description.env in ATARI100K and in_full and not config.changes_from(RECORDED)
+    is_recorded = run.description.recipe == recipe_name(RECORDED, {})
+    return run.description.env in ATARI100K and in_full and is_recorded
 
 
 def audit_name(run: Record) -> str:
@@ -56,22 +58,22 @@ def normalised(game: str, score: float) -> float:
 
 def published_means(method: str) -> Any:
     """A published agent's mean score on each game."""
-    return need("pandas").DataFrame(published_scores(method)).groupby("game").value.mean()
+    return published_runs(method).groupby("game").value.mean()
 
 
 def by_run(study: str | Path) -> Any:
     """A row for each run of a study file: its result, and the audit that lies beside that file."""
-    rows, spr = [], published_scores("SPR")
+    rows, spr = [], published_runs("SPR")
     for run in find_runs(study):
         game, result = run.description.env, run.result or {}
         audit = json.loads((run.path.parent / "audits" / audit_name(run)).read_bytes())
         score, sizes = result["mean_score"], audit["diagnosis"]
-        rivals = np.array([each.value for each in spr if each.game == game])
+        rivals = spr.value[spr.game == game].to_numpy()
         own = {
             "game": game,
             "score": score,
             "normalised": normalised(game, score),
-            "above_spr": float(improvement([np.array([score])], [rivals])),
+            "above_spr": improvement([np.array([score])], [rivals]),
             "actions": run.description.task.num_actions,
             "changed_share": audit["changed_share"][0],
             "effect_over_error": sizes["true_effect_rms"] / sizes["drift_error_rms"],
@@ -79,7 +81,7 @@ def by_run(study: str | Path) -> Any:
             "shuffled_auroc": audit["controls"]["shuffled actions"]["agency_auroc"],
         }
         rows.append(result | audit | sizes | own)
-    return need("pandas").DataFrame(rows)
+    return pd.DataFrame(rows)
 
 
 def over_seeds(runs: Any) -> Any:
@@ -109,7 +111,7 @@ def correlations(games: Any) -> Any:
         ranks = games[["effect_r2", name]].dropna().rank()
         found = scipy.stats.pearsonr(ranks.effect_r2, ranks[name])
         rows[label] = found.statistic, *found.confidence_interval()
-    return need("pandas").DataFrame(rows, index=["correlation", "low", "high"]).T
+    return pd.DataFrame(rows, index=["correlation", "low", "high"]).T
 
 
 def _sample(scores: Any) -> tuple[float, float, int]:
@@ -132,4 +134,4 @@ def paths_missed(study: str | Path) -> Any:
         )
         missed = ("f_env" if gap < 0 else "f_agent") if chance < 0.05 else "neither"
         rows[game] = dict(scores.mean(), missed=missed, paper=PAPERS_PATH.get(game, ""))
-    return need("pandas").DataFrame.from_dict(rows, orient="index")
+    return pd.DataFrame.from_dict(rows, orient="index")

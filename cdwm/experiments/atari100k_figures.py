@@ -16,7 +16,7 @@ from cdwm.experiments.atari100k import (
     published_means,
 )
 from cdwm.reports.references import published_hours
-from cdwm.viz.style import EFFECT_COLOUR, new_figure, plotting_style
+from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
 
 
 def cost_figure(study: str | Path) -> Any:
@@ -45,10 +45,15 @@ def cost_figure(study: str | Path) -> Any:
                 point, colour = (hours[name], means[name]), colours[name]
                 dot = axes.scatter(*point, 30, [colour])
                 axes.annotate(
-                    "the paper" if name == "CDWM" else name, point, (1.03, height),
-                    textcoords="axes fraction", va="center", fontsize="small", color=colour,
+                    "the paper" if name == "CDWM" else name,
+                    point,
+                    (1.03, height),
+                    textcoords="axes fraction",
+                    va="center",
+                    fontsize="small",
+                    color=colour,
                     arrowprops=dict(arrowstyle="-", color=colour, alpha=0.3, relpos=(0, 0.5)),
-                )  # fmt: skip
+                )
             axes.set(title=title, xscale="log", xlim=(0.3, 400), ylim=(0, None))
             axes.set_xticks([1, 10, 100], ["1", "10", "100"])
             axes.set(xlabel="hours to train on one game", ylabel="mean score (a human is 1)")

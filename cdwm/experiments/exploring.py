@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdwm.errors import InputError
-from cdwm.experiments.tables import compared, need, outcomes, stacked
-from cdwm.reports.comparing import mean_interval
-from cdwm.runs.folder import VISITS
-from cdwm.viz.style import EFFECT_COLOUR, new_figure, plotting_style
+from cdwm.experiments.tables import compared, outcomes, stacked
+from cdwm.reports.intervals import mean_interval
+from cdwm.runs.files.folder import VISITS
+from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
 
 _PAIRED = ["seeds", "mean", "difference", "low", "high"]
 _MEASURES = {
@@ -34,7 +35,7 @@ def findings(folder: str | Path, baseline: str | None = None) -> Any:
         tables[name] = values.agg(seeds="count", mean="mean")
         tables[name][["low", "high"]] = [mean_interval(x) or [np.nan] * 2 for _, x in values]
     rewarded = runs.groupby(["game", "method"]).rewarded.sum()
-    return need("pandas").concat(tables, names=["measure"]).join(rewarded, on=["game", "method"])
+    return pd.concat(tables, names=["measure"]).join(rewarded, on=["game", "method"])
 
 
 def bonuses(folder: str | Path, baseline: str | None = None) -> Any:

@@ -4,17 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdwm.errors import InputError
 from cdwm.experiments import measure
-from cdwm.experiments.tables import RUN, need, outcomes, stacked
-from cdwm.reports.references import published_scores, random_and_human
-from cdwm.runs.folder import COVERAGE, EPISODES, METRICS
+from cdwm.experiments.tables import RUN, outcomes, stacked
+from cdwm.reports.intervals import mean_interval
+from cdwm.reports.references import published_runs, random_and_human
+from cdwm.runs.files.folder import COVERAGE, EPISODES, METRICS
 from cdwm.runs.loading import snapshots
 from cdwm.runs.records import find_runs
-from cdwm.viz.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure, plotting_style
+from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure, plotting_style
 
-_INTERVAL: dict[str, Any] = {"errorbar": ("ci", 95), "seed": 0}
+_INTERVAL: dict[str, Any] = {"errorbar": lambda values: mean_interval(values) or (np.nan, np.nan)}
 _LABELS = {
     "bonus": "bonus of the actions taken",
     "world_states": "distinct states of the world",
@@ -31,13 +33,9 @@ def table1(folder: str | Path) -> Any:
     games = sorted(set(runs.game))
     if not games:
         raise InputError(f"{folder} has no finished run of an Atari100k game.")
-    published = [
-        {"game": score.game, "method": score.method.replace("-Table1", ""), "score": score.value}
-        for name in ("spr-table1", "dreamerv3", "cdwm")
-        for score in published_scores(name)
-        if score.game in games
-    ]
-    table = need("pandas").concat([runs, need("pandas").DataFrame(published)])
+    published = pd.concat(map(published_runs, ("spr-table1", "dreamerv3", "cdwm")))
+    published = published.assign(method=published.method.str.replace("-Table1", ""))
+    table = pd.concat([runs, published.rename(columns={"value": "score"})], ignore_index=True)
     columns = min(len(games), 3)
     with plotting_style() as seaborn:
         rows = -(-len(games) // columns)
@@ -47,9 +45,17 @@ def table1(folder: str | Path) -> Any:
             own = table[table.game == game]
             colours = {m: "0.45" if "published" in m else METHOD_COLOURS[2] for m in order}
             seaborn.stripplot(
-                own, x="score", y="method", hue="method", order=order, palette=colours,
-                jitter=False, size=7, legend=False, ax=axes,
-            )  # fmt: skip
+                own,
+                x="score",
+                y="method",
+                hue="method",
+                order=order,
+                palette=colours,
+                jitter=False,
+                size=7,
+                legend=False,
+                ax=axes,
+            )
             for score, line in zip(scale[game], (":", "--"), strict=True):
                 axes.axvline(score, color="black", linestyle=line, linewidth=0.8)
             axes.set(title=game, ylabel="")
@@ -64,6 +70,8 @@ def table1(folder: str | Path) -> Any:
 def figure3(folder: str | Path) -> Any:
     """Trained agents' scores with each path silenced."""
     played = measure.silenced(folder)
+    if played.method.nunique() > 1:  # each agent gets panels of its own
+        played["game"] += "\n" + played.method
     games = played.assign(model=played.model.str.replace(" ", "\n")).groupby("game")
     # A bar takes the colour of the path that is left.
     colours = {"full": "0.5", "no\nf_env": EFFECT_COLOUR, "no\nf_agent": DRIFT_COLOUR}
@@ -143,9 +151,16 @@ def as_printed(folder: str | Path) -> Any:
         figure, (panels,) = new_figure(1, 2, (9, 3.2))
         for axes, name in zip(panels, ("latent_rank", "latent_variance"), strict=True):
             seaborn.lineplot(
-                table, x="updates", y=name, hue="method", palette=_palette(table), ax=axes,
-                marker="o", legend=axes is panels[0], **_INTERVAL,
-            )  # fmt: skip
+                table,
+                x="updates",
+                y=name,
+                hue="method",
+                palette=_palette(table),
+                ax=axes,
+                marker="o",
+                legend=axes is panels[0],
+                **_INTERVAL,
+            )
         from matplotlib.ticker import LogFormatter
 
         panels[1].set_yscale("log")
@@ -169,7 +184,7 @@ def _by_tenths(episodes: Any, name: str) -> Any:
             rows.append(
                 [*run, step, so_far.score.sum() if name == "total" else recent.score.mean()]
             )
-    return need("pandas").DataFrame(rows, columns=[*RUN, "step", name])
+    return pd.DataFrame(rows, columns=[*RUN, "step", name])
 
 
 def _curves(folder: str | Path, *names: str) -> Any:
@@ -186,13 +201,22 @@ def _curves(folder: str | Path, *names: str) -> Any:
         for game, panels in zip(games, grid, strict=True):
             for axes, (name, table) in zip(panels, tables.items(), strict=True):
                 seaborn.lineplot(
-                    table[table.game == game], x="step", y=name, hue="method", palette=palette,
-                    legend=False, n_boot=300, ax=axes, **_INTERVAL,
-                )  # fmt: skip
+                    table[table.game == game],
+                    x="step",
+                    y=name,
+                    hue="method",
+                    palette=palette,
+                    legend=False,
+                    ax=axes,
+                    **_INTERVAL,
+                )
                 axes.set(title=game, xlabel="agent steps", ylabel=_LABELS[name])
         figure.legend(
-            [Line2D([], [], color=colour) for colour in palette.values()], palette,
-            title=f"mean of {coverage.seed.nunique()} seed(s), with a 95% bootstrap interval",
-            loc="outside lower center", ncols=len(palette), frameon=False,
-        )  # fmt: skip
+            [Line2D([], [], color=colour) for colour in palette.values()],
+            palette,
+            title=f"mean of {coverage.seed.nunique()} seed(s), with a 95% t interval",
+            loc="outside lower center",
+            ncols=len(palette),
+            frameon=False,
+        )
     return figure

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdwm.agent import Agent
 from cdwm.audits import audit
 from cdwm.errors import InputError
-from cdwm.experiments.tables import labels, need
-from cdwm.runs.description import read_result
+from cdwm.experiments.tables import labels, runs_in
 from cdwm.runs.evaluation import evaluate
-from cdwm.runs.folder import Folder
+from cdwm.runs.files.description import read_result
+from cdwm.runs.files.folder import Folder
 from cdwm.runs.loading import load_run, snapshots
-from cdwm.runs.records import find_runs
 
 WITHOUT, STAGES = "without.json", "stages.json"
 _EPISODES = 10
@@ -53,7 +53,8 @@ def without_each_path(path: Path) -> dict[str, list[float]]:
 def silenced(folder: str | Path) -> Any:
     """A row for each game that an agent played: whole, without `f_env`, or without `f_agent`."""
     rows = []
-    for run in find_runs(folder):
+    for row in runs_in(folder).itertuples():
+        run = row.record
         if run.description.config.dynamics != "dual" or not run.result:
             continue
         if run.packed is None:
@@ -64,10 +65,10 @@ def silenced(folder: str | Path) -> Any:
             continue  # a study file has no weights to measure
         played = {"full": run.result["scores"]} | {f"no {k}": v for k, v in without.items()}
         for model, scores in played.items():
-            rows += [labels(run.description) | {"model": model, "score": x} for x in scores]
+            rows += [labels(row) | {"model": model, "score": score} for score in scores]
     if not rows:
         raise InputError(f"{folder} has no finished run with two paths and its weights.")
-    return need("pandas").DataFrame(rows)
+    return pd.DataFrame(rows)
 
 
 def stages(path: Path) -> list[dict[str, Any]]:
@@ -86,7 +87,7 @@ def stages(path: Path) -> list[dict[str, Any]]:
             effects = acting[
                 np.arange(len(acting)), rng.integers(acting.shape[1], size=len(acting))
             ]
-            tsne = need("sklearn.manifold").TSNE(random_state=0)
+            tsne = _tsne()
             places = tsne.fit_transform(np.concatenate([paths["f_env"], effects]).astype(float))
             points = dict(
                 zip(("f_env", "f_agent"), np.split(places.astype(float).round(1), 2), strict=True)
@@ -96,3 +97,11 @@ def stages(path: Path) -> list[dict[str, Any]]:
         return found
 
     return _kept(path, STAGES, measure)
+
+
+def _tsne() -> Any:
+    try:
+        from sklearn.manifold import TSNE
+    except ImportError as error:
+        raise InputError("This needs scikit-learn. Install cdwm's extra `experiments`.") from error
+    return TSNE(random_state=0)

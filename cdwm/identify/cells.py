@@ -1,5 +1,6 @@
 """What a column's cells mean: numbers, booleans, dates, categories or actions."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -122,15 +123,33 @@ def choose_coding(name: str, *columns: Any) -> Coding:
     return Coding(name, "categories", (*(words[key] for key in sorted(words)), *blanks))
 
 
-def encode(table: Table, coded: Sequence[tuple[int, Coding]]) -> list[Array]:
+def encode(
+    table: Table, coded: Sequence[tuple[int, Coding]], decimal: str | None = None
+) -> list[Array]:
     """Each of those columns as `[rows, len(coding.names)]`."""
     # Together, so that a decimal comma in one column settles the `1,234` in another.
     plain = [index for index, coding in coded if coding.kind == "numbers"]
-    numbers = dict(zip(plain, read_numbers(table, plain).T, strict=True)) if plain else {}
+    numbers = dict(zip(plain, _read_columns(table, plain, decimal).T, strict=True)) if plain else {}
     return [
         numbers[index][:, None] if index in numbers else _encode_words(table, index, coding)
         for index, coding in coded
     ]
+
+
+def _read_columns(table: Table, indices: list[int], decimal: str | None) -> Array:
+    """Those columns as finite numbers `[rows, columns]`."""
+    columns, width = [table.columns[index] for index in indices], len(indices)
+    if all(isinstance(column, np.ndarray) and column.dtype.kind in "biuf" for column in columns):
+        numbers = np.stack(columns, 1).astype(float)
+        if np.isfinite(numbers).all():
+            return numbers
+
+    def place(cell: int) -> str:
+        return f"Row {table.rows[cell // width]}, column {table.header[indices[cell % width]]!r}"
+
+    given = itertools.chain.from_iterable(zip(*columns, strict=True))
+    cells = [str(int(cell) if isinstance(cell, bool | np.bool_) else cell) for cell in given]
+    return read_numbers(cells, place, table.delimiter, decimal, width=width).reshape(-1, width)
 
 
 def _encode_words(table: Table, index: int, coding: Coding) -> Array:

@@ -13,9 +13,9 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.identify import cells
 from cdwm.identify.cells import NOOP_NAMES, Coding
 from cdwm.identify.episodes import is_clock, read_episodes, successive_rows
-from cdwm.identify.layout import Asked, Layout, check_limit, find_layout
+from cdwm.identify.layout import Asked, Layout, check_limit, check_not_weights, find_layout
 from cdwm.runs.experience import Experience
-from cdwm.tables import MAX_CELLS, MAX_ROWS, Table, name_key, read_table, too_large
+from cdwm.tables import MAX_CELLS, MAX_ROWS, Table, TooLarge, name_key, parse_table, read_text
 
 _MAX_INPUTS, _MAX_INPUT_CELLS = 512, 5 * MAX_CELLS  # once each category has its own column
 
@@ -63,7 +63,7 @@ class Data:
         Given the state alone, the covariates are held at their means.
         """
         if hasattr(rows, "columns"):
-            table, codings = _table_of_frame(rows), self.state_codings
+            table, codings = Table.of_frame(rows), self.state_codings
             names = [name.strip() for name in table.header]
             if not codings or any(coding.name in names for coding in self.covariates):
                 codings = codings + self.covariates
@@ -90,14 +90,17 @@ def as_data(
     outcome: str | Collection[str] | None = None,
     episode: str | None = None,
     noop: Any = None,
+    covariate: str | Collection[str] = (),
+    decimal: str | None = None,
 ) -> Data:
-    asked = Asked("action", _listed(outcome), episode, _listed(ignore))
+    asked = Asked("action", _listed(outcome), episode, _listed(ignore), _listed(covariate), decimal)
     if isinstance(action, str) and next_state is None:
         asked = asked._replace(action=action)
     elif action is not None or next_state is not None:
         return _from_table(_table_of_arrays(source, action, next_state), asked, noop)
     if isinstance(source, str | os.PathLike):
-        return _from_table(read_table(Path(source).expanduser(), asked.is_header), asked, noop)
+        text = read_text(Path(source).expanduser())
+        return _from_table(parse_table(text, asked.is_header), asked, noop)
     source = source.columns() if isinstance(source, Experience) else source
     # A `toy_envs.Transitions`, which we do not import. `hasattr` would compute the whole truth.
     if "true_effects" in dir(source):
@@ -109,19 +112,11 @@ def as_data(
             "Give a data frame, a file, a toy world's sample, or the three arrays "
             f"state, action and next_state, not one {type(source).__name__}."
         )
-    return _from_table(_table_of_frame(source), asked, noop)
+    return _from_table(Table.of_frame(source), asked, noop)
 
 
 def _listed(names: str | Collection[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else [] if names is None else list(map(str, names))
-
-
-def _table_of_frame(frame: Any) -> Table:
-    header, columns = [str(name) for name in frame], [np.asarray(c) for _, c in frame.items()]
-    if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
-        raise InputError("Columns must be flat and equally long.")
-    rows: Any = np.asarray(getattr(frame, "index", range(len(columns[0]))))
-    return Table(header, columns, rows)
 
 
 def _table_of_arrays(state: Any, action: Any, after: Any, names: Sequence[str] = ()) -> Table:
@@ -143,12 +138,13 @@ def _table_of_arrays(state: Any, action: Any, after: Any, names: Sequence[str] =
 def _from_table(table: Table, asked: Asked, noop: Any, source: Any = None) -> Data:
     count = len(table.rows)
     if count > MAX_ROWS or count * len(table.header) > MAX_CELLS:
-        raise too_large()
+        raise TooLarge
     if not count:
         raise InputError("The table has no rows.")
     layout = find_layout(table, asked)
     codings = _choose_codings(table, layout)
-    values = dict(zip(codings, cells.encode(table, list(codings.items())), strict=True))
+    encoded = cells.encode(table, list(codings.items()), asked.decimal)
+    values = dict(zip(codings, encoded, strict=True))
     episode = None if layout.episode is None else read_episodes(table, layout.episode)
 
     # Row `now[i]` gives transition i its action, `before` and covariates; row `then[i]`, `after`.
@@ -170,6 +166,10 @@ def _from_table(table: Table, asked: Asked, noop: Any, source: Any = None) -> Da
                 f"No state column changes within an episode of {asked.episode!r}. "
                 "Give --episode the column that is the same on all of a trajectory's rows."
             )
+    for index in covariates:
+        name, kind, _ = codings[index]
+        if kind == "numbers" and name_key(name) not in map(name_key, asked.covariates):
+            check_not_weights(name, values[index][:, 0])
     names = _names([codings[index] for index in before or after])
     check_limit(len(names), "state columns" if before else "outcomes")
     check_limit(len(covariates), "covariates")

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdwm.config import ANCHORS
+from cdwm.anchors import ANCHORS, usable_anchor
 from cdwm.devices.setup import using_threads
-from cdwm.errors import InputError, did_you_mean
+from cdwm.errors import InputError
 from cdwm.identify import checks, models
 from cdwm.identify.baselines import regress
 from cdwm.identify.data import as_data
+from cdwm.identify.groups import t_factors
 from cdwm.identify.readout import Readout
 from cdwm.identify.result import DynamicsFit
 from cdwm.identify.units import Units
-from cdwm.model.dynamics import Dynamics, usable_anchor
+from cdwm.model.dynamics import Dynamics
+from cdwm.validation import LARGEST_SEED, check_between, check_choice
 
 _BATCH, _LEARNING_RATE = 512, 0.015
 _PRIOR_ROWS = 200  # weight decay is this over the number of rows: a prior fades as data grow
 _HELD_OUT_SHARE, _MAX_HELD_OUT, _CHECK_EVERY = 0.15, 4_096, 25
-_RESAMPLES, _LEVEL = 1_000, 0.95
-_FEW_EPISODES = 30  # resampling fewer whole episodes gives intervals that are too narrow
 
 
 def fit_dynamics(
@@ -42,6 +42,8 @@ def fit_dynamics(
     updates: int = 1_000,
     leak: float = 0.0,
     ignore: Collection[str] = (),
+    covariate: str | Collection[str] = (),
+    decimal: str | None = None,
     seed: int = 0,
 ) -> DynamicsFit:
     """Split observed changes of state into drift and each action's effect.
@@ -60,24 +62,20 @@ def fit_dynamics(
     - `hidden_size`, `updates`: too few of either break assumption (iv).
     - `leak`: above 0, `f_env` sees the action, which breaks assumption (v).
     - `ignore`: columns to leave out, such as those that the action itself changed.
+    - `covariate`: columns to adjust for, although they look like the rows' weights.
+    - `decimal`: `point` or `comma`, for a file that leaves its decimal mark in doubt.
     """
-    for name, choice, valid in ("model", model, models.MODELS), ("anchor", anchor, ANCHORS):
-        if choice not in valid:
-            hint = did_you_mean(str(choice), valid)
-            raise InputError(f"{name} must be one of {', '.join(valid)}, not {choice!r}.{hint}")
-    for name, value, low, high in (
-        ("hidden_size", hidden_size, 1, 2_048),
-        ("updates", updates, 0, 10**7),
-        ("anchor_weight", anchor_weight, 0, 10**6),
-        ("leak", leak, 0, 10**6),
-        ("seed", seed, 0, 2**32 - 1),
-    ):
-        if not low <= value <= high:
-            raise InputError(f"{name} must be between {low} and {high}, not {value}.")
+    check_choice("model", model, models.MODELS)
+    check_choice("anchor", anchor, ANCHORS)
+    check_between("hidden_size", hidden_size, 1, 2_048)
+    check_between("updates", updates, 0, 10**7)
+    check_between("anchor_weight", anchor_weight, 0, 10**6)
+    check_between("leak", leak, 0, 10**6)
+    check_between("seed", seed, 0, LARGEST_SEED)
     if leak and model != "dual":
         raise InputError("leak applies to the dual model only.")
 
-    data = as_data(data, action, next_state, ignore, outcome, episode, noop)
+    data = as_data(data, action, next_state, ignore, outcome, episode, noop, covariate, decimal)
     noop_index, actions = data.find_noop(noop), len(data.labels)
     if model == "monolithic":  # it is read by subtraction, whatever was asked
         anchor = "hard"
@@ -87,9 +85,6 @@ def fit_dynamics(
     change = torch.from_numpy((data.next_state - data.state - trend) / units.change_spread).float()
     tensors = state, torch.from_numpy(data.action), change
     group = data.episode
-    if group is not None and group.max() + 1 < _FEW_EPISODES:
-        group = None
-        data.layout.notes.append("With so few episodes, the intervals treat rows as independent.")
 
     with using_threads(threads=1), torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
@@ -100,13 +95,12 @@ def fit_dynamics(
         _descend(dynamics, *tensors, anchor_weight, updates)
         readout = Readout(dynamics, *tensors, anchor_weight)
         readout.solve()
-        offsets, rng = torch.from_numpy(trend / units.change_spread), np.random.default_rng(seed)
-        means, resampled = readout.bootstrap(
-            actions, noop_index or 0, offsets, _RESAMPLES, rng, group
-        )
+        offsets = torch.from_numpy(trend / units.change_spread)
+        means, errors = readout.means_and_errors(actions, noop_index or 0, offsets, group)
 
-    bounds = np.quantile(resampled, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], 0)
-    estimates = np.stack([means, *bounds]) * units.change_spread
+    factors = t_factors(data.action, group, noop_index)
+    margins = np.r_[factors[noop_index or 0], factors, factors][:, None] * errors
+    estimates = np.stack([means, means - margins, means + margins]) * units.change_spread
     others = {
         "effects_on_treated": estimates[:, 1 + actions :],
         "unadjusted": regress(data, data.inputs[:, :0], noop_index, group),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdwm.devices.arrays import Array
 from cdwm.errors import InputError, did_you_mean
 from cdwm.identify.cells import as_floats, texts
 from cdwm.tables import Table, name_key
@@ -17,6 +18,12 @@ _AFTER_ACTION = re.compile(r"rewards?|dones?|terminals?|terminated|truncated|nex
 _ROW_LABEL = re.compile(r"|unnamed:_\d+|level_0|index|row(_?n\w+)?|#|n[or]\.?|(\w+_)?id")
 # Other ways to write next_X. Taken for a covariate, such a column would absorb the effect.
 _LATER = re.compile(r"(?:new|after|post)_(.+)|next(.+)|(.+?)_?(?:next|new|after|post|prime|')")
+_WEIGHT = r"(weights?|weighting|wts?|wgt|wght)"
+_ROW_WEIGHT = re.compile(
+    r"(samp(le|ling)?|survey|design|row|case|obs|freq\w*|prob\w*|importance|ipt?w?|[pfai])_?"
+    rf"{_WEIGHT}|s?ipt?w|n_?obs|(n|num|row)_?(rows|count|cases)"
+)
+_MAY_BE_WEIGHT = re.compile(rf"{_WEIGHT}|count|n|freq(uency)?")
 _UNNAMED = re.compile(r"|unnamed:_\d+")
 _NEXT = re.compile(r"(?i)^next[\s_-]+")
 _LAYOUTS = (
@@ -32,6 +39,8 @@ class Asked(NamedTuple):
     outcomes: Sequence[str] = ()
     episode: str | None = None
     ignore: Sequence[str] = ()
+    covariates: Sequence[str] = ()  # although they look like weights
+    decimal: str | None = None
 
     def is_header(self, cells: list[str]) -> bool:
         keys = set(map(name_key, cells))
@@ -101,9 +110,10 @@ def find_layout(table: Table, asked: Asked) -> Layout:
             raise InputError(f"Column {name!r} is named for --{flag} and for another flag too.")
         return found[0]
 
-    for name in asked.ignore:
+    for name in *asked.ignore, *asked.covariates:
         if not matching(name):
-            raise InputError(f"There is no column {name!r} to ignore.{did_you_mean(name, names)}")
+            raise InputError(f"There is no column {name!r}.{did_you_mean(name, names)}")
+    for name in asked.ignore:
         ignored = {prefix + keys[index] for index in matching(name) for prefix in ("", "next_")}
         free = {index: key for index, key in free.items() if key not in ignored}
     index_of: dict[str, int] = {}
@@ -194,3 +204,19 @@ def _is_label(table: Table, index: int, layout: Layout, is_log: bool) -> bool:
             layout.doubts.append(("codes", message))
         return False
     return True
+
+
+def check_not_weights(name: str, values: Array) -> None:
+    """As a covariate, the rows' weights would give an average over some other population."""
+    key, mean = name_key(name), values.mean()
+    is_like_a_body = mean > 2 and values.std() < 0.4 * mean and len(np.unique(values)) >= 10
+    is_named_so = _ROW_WEIGHT.fullmatch(key) or (
+        _MAY_BE_WEIGHT.fullmatch(key) and not is_like_a_body
+    )
+    is_normalised = key == "w" and min(abs(mean - 1), abs(values.sum() - 1)) < 1e-3
+    if (is_named_so or is_normalised) and values.min() >= 0:
+        raise InputError(
+            f"Column {name!r} seems to weigh the rows, and every row counts once here. Repeat or "
+            f"resample the rows by it first, or give --ignore '{name}' for the effect among the "
+            f"rows as they are. If it is a measurement, give --covariate '{name}'."
+        )

@@ -1,17 +1,18 @@
 """With its hidden layers held fixed, a dynamics is a linear regression in its output layers.
 
-That gives two things cheaply: an exact finish to gradient descent, and a bootstrap that solves
-the regression again instead of training a network for each resample.
+That gives two things cheaply: an exact finish to gradient descent, and standard errors without
+training a network for each resample of the rows.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cdwm.devices.arrays import Array
+from cdwm.identify.groups import held_out, rows_of
 from cdwm.model.dynamics import DualPathDynamics, Dynamics
 
 BLOCK = 4_096  # rows at a time, so that memory does not grow with the data
@@ -64,9 +65,9 @@ class Readout:
                 if penalised is not None:
                     self.gram += anchor_weight * penalised.double().T @ penalised.double()
 
-    def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        for start in range(0, len(self.state), BLOCK):
-            rows = slice(start, start + BLOCK)
+    def _blocks(self, pieces: Iterable[Any] | None = None) -> Iterator[tuple[Any, Tensor]]:
+        """Some rows at a time, and their features."""
+        for rows in pieces or (slice(i, i + BLOCK) for i in range(0, len(self.state), BLOCK)):
             drift, effect = self.twin.split(self.state[rows], self.action[rows])
             yield rows, (drift + effect).double()
 
@@ -80,19 +81,17 @@ class Readout:
             weight += part
 
     @torch.no_grad()
-    def bootstrap(
+    def means_and_errors(
         self,
         num_actions: int,
         reference: int,
         trend: Tensor,
-        resamples: int,
-        rng: np.random.Generator,
         group: Array | None = None,
     ) -> tuple[Array, Array]:
         """The mean drift, each action's mean effect, and its mean effect where it was taken.
 
-        That is `[1 + 2 * actions, dimensions]`. Also returns their values under each resample of
-        the rows, to first order. Rows of one `group` are resampled together.
+        That is `[1 + 2 * actions, dimensions]`. Also returns their standard errors, from how far
+        each row moves them, to first order. Rows of one `group` move them together.
         `trend` is the part of each row's drift that the network leaves out.
         """
         count, weights = len(self.state), torch.cat(_weights(self.dynamics), 1).T.double()
@@ -127,12 +126,14 @@ class Readout:
         sums -= shares[:, :, None] * means
 
         inverse = torch.linalg.inv(self.gram + _INTERVAL_DAMPING * self.identity)
-        for rows, features in self._blocks():
-            pull = features @ inverse
-            leverage = (pull * features).sum(-1, keepdim=True).clamp(max=0.9)
-            residual = (self.change[rows] - features @ weights) / (1 - leverage)  # as if held out
+        for rows, features in self._blocks(None if group is None else rows_of(group)):
+            pull, residual = features @ inverse, self.change[rows] - features @ weights
+            if group is None:  # as if held out
+                residual /= 1 - (pull * features).sum(-1, keepdim=True).clamp(max=0.9)
+            else:
+                arrays = residual.numpy(), features.numpy(), pull.numpy()
+                residual = torch.from_numpy(held_out(*arrays))
             moves = (pull @ mean_features.T)[:, :, None] * residual[:, None]
             sums.index_add_(0, member[rows], moves)
-
-        draws = rng.multinomial(groups, np.full(groups, 1 / groups), resamples) - 1.0
-        return means.numpy(), means.numpy() + np.tensordot(draws, sums.numpy(), 1)
+        variances = (sums - sums.mean(0)).square().sum(0) * groups / max(groups - 1, 1)
+        return means.numpy(), variances.sqrt().numpy()

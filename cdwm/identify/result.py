@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from cdwm.anchors import ANCHORS
 from cdwm.devices.arrays import Array
 from cdwm.errors import InputError, did_you_mean
+from cdwm.identify import display
 from cdwm.identify.data import Data
 from cdwm.identify.readout import BLOCK
 from cdwm.identify.units import Units
@@ -18,6 +20,12 @@ CAVEAT = (
     "Hidden confounding cannot be ruled out from such data. If something unrecorded drove both "
     "the actions and the outcomes, these effects are biased, however narrow their intervals."
 )
+_PLOTTED_ROWS, _FEW_ACTIONS = 1_000, 5
+_OTHERS = {
+    "effects_on_treated": "on the treated",
+    "unadjusted": "unadjusted",
+    "linear": "linear regression",
+}
 
 
 class Finding(NamedTuple):
@@ -90,7 +98,10 @@ class DynamicsFit:
 
     @property
     def intervals(self) -> dict[str, Any]:
-        """95% intervals `[low, high]`, under the name of each estimate and laid out like it."""
+        """95% intervals `[low, high]`, under the name of each estimate and laid out like it.
+
+        One is None if its action, or the no-op, has only one row or one episode.
+        """
         effects = {"effects": self._estimates[:, 1:]} | self._others
         return {"drift": self._by_name(self._estimates[1:, 0].T)} | {
             name: self._by_action(found[1:].transpose(1, 2, 0)) for name, found in effects.items()
@@ -100,7 +111,8 @@ class DynamicsFit:
         return dict(zip(self.actions, map(self._by_name, values), strict=True))
 
     def _by_name(self, values: Array) -> dict[str, Any]:
-        return dict(zip(self.names, values.tolist(), strict=True))
+        known = (None if np.isnan(value).any() else value.tolist() for value in values)
+        return dict(zip(self.names, known, strict=True))
 
     def f_env(self, state: Any) -> Array:
         """The drift at some states: a data frame, or an array of the state and then `covariates`.
@@ -195,16 +207,51 @@ class DynamicsFit:
 
     def plot(self) -> Any:
         """A matplotlib figure: the means with their intervals, and each path over the state."""
-        from cdwm.viz.fit import plot
-
-        return plot(self)
+        data = self._data
+        rows = np.random.default_rng(0).permutation(len(data.state))[:_PLOTTED_ROWS]
+        drift, effect = self._split(data.inputs[rows], data.action[rows])
+        # An outcome has no earlier value to be drawn against, so the fitted drift stands in.
+        across = data.inputs[rows] if data.state_codings else drift
+        dots = {"f_env": (across, drift), "f_agent": (across, effect)}
+        if data.source is not None:
+            dots = {path: (y[rows], x[rows]) for path, (x, y) in self._beside(None).items()}
+        table = self._table(with_others=len(self.actions) <= _FEW_ACTIONS)
+        return display.plot(table, dots, self.residuals, has_truth=data.source is not None)
 
     def __repr__(self) -> str:
-        from cdwm.viz.fit import as_text
-
-        return as_text(self)
+        return display.as_text(self._table(), self._remarks())
 
     def _repr_html_(self) -> str:
-        from cdwm.viz.fit import as_html
+        return display.as_html(self._table(), self._remarks())
 
-        return as_html(self)
+    def _table(self, with_others: bool = True) -> display.Estimates:
+        of_change = bool(self._data.state_codings)
+        rows = [("drift" if of_change else "baseline", self._estimates[:, 0])]
+        for action, label in enumerate(self.actions):
+            rows.append((f"effect of {label}", self._estimates[:, 1 + action]))
+            # A toy world's fit is set beside the truth instead.
+            if with_others and label != self.noop and self._data.source is None:
+                rows += [(f"- {_OTHERS[name]}", x[:, action]) for name, x in self._others.items()]
+        noop = "no no-op" if self.noop is None else f"no-op {self.noop!r}"
+        title = (
+            f"Mean {'change per step' if of_change else 'outcome'}, with 95% intervals "
+            f"({len(self._data.state):,} rows; {self.model} model, anchor {self.anchor}, {noop})"
+        )
+        labels, values = zip(*rows, strict=True)
+        return display.Estimates(title, self.names, list(labels), np.stack(values, 1), of_change)
+
+    def _remarks(self) -> list[str]:
+        notes = list(self.notes)
+        if covariates := [coding.name for coding in self._data.covariates]:
+            notes.insert(
+                0, f"Adjusted for {', '.join(covariates)}, which the action must not have changed."
+            )
+        if self._data.source is not None:
+            errors = self.errors()
+            both = [f"{path} {errors[f'{path}_rmse']:.3g}" for path in ("f_env", "f_agent")]
+            notes.append(
+                f"RMSE against the truth: {', '.join(both)}. Prediction loss: {self.loss:.4g}."
+            )
+        if not ANCHORS[self.anchor].needs_noop:
+            notes.append("This anchor does not hold the no-op's effect at 0 (assumption vi).")
+        return [*notes, *(f"Warning: {finding.message}" for finding in self.warnings), CAVEAT]

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cdwm.config import Config
 from cdwm.devices.arrays import Array
 from cdwm.envs import Env
 from cdwm.learning.replay import Replay
+from cdwm.learning.reward_scale import RewardSizes
 
 
 class Episode(NamedTuple):
@@ -29,8 +31,12 @@ class _Progress:
 class Collector:
     """Steps the environments in turn: step `n` of the run belongs to number `n % len(envs)`."""
 
-    def __init__(self, envs: list[Env], replay: Replay, rng: np.random.Generator) -> None:
+    def __init__(
+        self, envs: list[Env], replay: Replay, config: Config, rng: np.random.Generator
+    ) -> None:
         self.envs, self.replay, self.rng = envs, replay, rng
+        self.given_scale = config.reward_scale or 1.0
+        self.reward_sizes = RewardSizes(config, len(envs))
         self.steps = 0
         self.ended: list[Episode] = []  # outlasts a call of `step` only if an environment fails
         self.observations = np.zeros(
@@ -45,8 +51,8 @@ class Collector:
         self._reset(index)
 
     def _reset(self, index: int) -> None:
-        self.observations[index] = self.envs[index].reset(seed=self._progress[index].seed)[0]
-        self.replay.start(index, self.observations[index])
+        self.observations[index], info = self.envs[index].reset(seed=self._progress[index].seed)
+        self.replay.start(index, self.observations[index], info.get("action_mask"))
 
     def step(self, actions: Array | list[int]) -> list[Episode]:
         """Take each action in the environment whose turn it is. Returns the episodes that ended."""
@@ -55,9 +61,10 @@ class Collector:
             observation, reward, terminated, truncated, info = self.envs[index].step(action)
             # A time limit is no ending: the value of what would have followed still counts.
             terminal = terminated or info.get("life_lost", False)
-            self.replay.add(
-                index, action, info.get("learning_reward", reward), terminal, observation
-            )
+            seen = float(info.get("learning_reward", reward))
+            self.reward_sizes.add(index, seen, terminal)
+            outcome = self.given_scale * seen, terminal, observation, info.get("action_mask")
+            self.replay.add(index, action, *outcome)
             self.observations[index] = observation
             self.steps += 1
             progress = self._progress[index]
@@ -71,11 +78,13 @@ class Collector:
 
     def state_dict(self) -> dict[str, Any]:
         episodes = [asdict(progress) for progress in self._progress]
-        return {"steps": self.steps, "observations": self.observations, "episodes": episodes}
+        state = {"steps": self.steps, "observations": self.observations, "episodes": episodes}
+        return state | {"reward_sizes": self.reward_sizes.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore the environments by playing their episodes again, which needs no pickling."""
         self.steps, self.observations[:] = state["steps"], state["observations"]
+        self.reward_sizes.load_state_dict(state["reward_sizes"])
         self._progress = [_Progress(**episode) for episode in state["episodes"]]
         for index, progress in enumerate(self._progress):
             if not progress.actions and self.replay.newest_age(index):  # its reset had failed

@@ -25,7 +25,7 @@ class Holds:
 
     def apply(self, actions: list[int]) -> list[int]:
         """One action for each environment, with those of the holding environments replaced."""
-        if self.replay.rewards_held() >= self.config.hold_until_rewards:
+        if self.replay.rewards_held >= self.config.hold_until_rewards:
             return actions
         actions = list(actions)
         for env in range(1, len(actions), 2):

@@ -109,8 +109,8 @@ class Learner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        self._aids.load_state_dict(state.get("aids", {}))
-        load_own_state(self.model, state.get("own", {}), self.device)
+        self._aids.load_state_dict(state["aids"])
+        load_own_state(self.model, state["own"], self.device)
         if self.bonus_optimiser is not None:
             self.bonus_optimiser.load_state_dict(state["bonus"])
         for parameter, moments in zip(self.parameters, state["moments"], strict=True):

@@ -1,5 +1,6 @@
 """Algorithm 1: play by search, store the steps, and learn from replayed ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from cdwm.learning.collect import Collector, Episode
 from cdwm.learning.exploration import Holds
 from cdwm.learning.learner import Learner
 from cdwm.learning.own_state import load_own_state, own_state
-from cdwm.learning.pool import Pool
+from cdwm.learning.pool import Pool, moved
+from cdwm.learning.reanalysis import build_pool, draw_steps
 from cdwm.learning.repeats import Tries
 from cdwm.learning.replay import DeviceReplay, Replay
 from cdwm.learning.shrinkage import Shrinkage
+from cdwm.search.masks import obeying
 
 _MOST_FRESH_STEPS = 512
 
@@ -46,7 +49,7 @@ class Loop:
         self.rng = np.random.default_rng([agent.config.seed, 0])
         sizes, device = (agent.task, agent.config.replay_capacity, len(envs)), agent.device
         self.replay = Replay(*sizes) if device.type == "cpu" else DeviceReplay(*sizes, device)
-        self.collector = Collector(envs, self.replay, self.rng)
+        self.collector = Collector(envs, self.replay, agent.config, self.rng)
         holding = agent.config.hold_until_rewards > 0
         self.holds = Holds(agent.config, self.replay, self.rng) if holding else None
         least = 0 if agent.task.has_images else agent.config.least_tries  # pictures seldom repeat
@@ -64,10 +67,15 @@ class Loop:
     def steps(self) -> int:
         return self.collector.steps
 
+    @property
+    def reward_scale(self) -> float:
+        """The learner's rewards, over the environment's."""
+        return self.collector.given_scale * self.replay.scale
+
     def advance(self) -> None:
         """One step in each environment, and the updates that the steps have earned."""
         config = self.agent.config
-        actions, left = self._chosen or self._choose_actions(), config.steps - self.steps
+        actions, left = self._chosen or self.choose_actions(), config.steps - self.steps
         if not self._chosen:
             for callback in self.callbacks:
                 callback.before_steps(self, actions)
@@ -84,22 +92,44 @@ class Loop:
             callback.after_steps(self, ended)
 
     def _learn(self) -> None:
-        config = self.agent.config
+        config, bonus = self.agent.config, self.agent.bonus
         earned = int((self.steps - config.warmup_steps) * config.updates_per_step)
+        if config.reward_scale is None:
+            self._suit_the_scale()
         while self.updates < earned:
             if self.pool is None or self.updates % config.reanalyse_every == 0:
-                self.pool = None  # free the old one first
-                self.pool = Pool(self.replay, self.agent, self.rng)
-                if self.learner.shrinkage is not None:
-                    self._calibrate(self.learner.shrinkage)
+                self.refresh_pool()
+            assert self.pool is not None
             progress = min(1, self.steps / config.decay_steps)
-            losses = self.learner.update(batch := self.pool.sample(self.rng), progress)
-            if self.learner.bonus_optimiser and self.agent.bonus and batch.row is not None:
-                steps = self.pool.transitions(self.agent, batch.row)
-                losses["bonus"] = self.learner.update_bonus(self.agent.bonus.learner_loss(steps))
+            losses = self.learner.update(batch := self.pool.sample(config, self.rng), progress)
+            if self.learner.bonus_optimiser and bonus is not None and batch.row is not None:
+                steps = self.pool.transitions(self.agent.model.dynamics, batch.row)
+                losses["bonus"] = self.learner.update_bonus(bonus.learner_loss(steps))
             self.updates += 1
             for callback in self.callbacks:
                 callback.after_update(losses)
+
+    def refresh_pool(self) -> Pool:
+        """Draw stored steps, show them to the bonus, and then search them for new targets."""
+        agent, self.pool = self.agent, None  # free the old one first
+        steps = draw_steps(self.replay, agent, self.rng)
+        if agent.bonus is not None:  # Eq. 4 takes its `mu` and `sigma` from them
+            rows = steps.acted.nonzero()[:, 0]
+            share = len(self.replay.stored_steps()[0]) / len(rows)
+            transitions = steps.transitions(agent.model.dynamics, rows)
+            agent.bonus.observe_transitions(replace(transitions, stands_for=share))
+        self.pool = build_pool(steps, agent, self.rng)
+        if self.learner.shrinkage is not None:
+            self._calibrate(self.learner.shrinkage)
+        return self.pool
+
+    def _suit_the_scale(self) -> None:
+        if (scale := self.collector.reward_sizes.suitable_scale) != self.replay.scale:
+            self.replay.rescale(scale)
+            # Values in the old units would live on in the targets that bootstrap from them.
+            self.agent.model.forget_rewards()
+            self.learner.model.forget_rewards()
+            self.pool = None
 
     def _calibrate(self, shrinkage: Shrinkage) -> None:
         """The steps played since the last pool are the only ones that no update has seen."""
@@ -113,17 +143,18 @@ class Loop:
         state, next_state = agent.encode(observations[:, 0]), agent.encode(observations[:, 1])
         shrinkage.calibrate(agent.model.dynamics, state, action, other, next_state)
 
-    def _choose_actions(self) -> list[int]:
-        observations = self.collector.observations
+    def choose_actions(self) -> list[int]:
+        observations, masks = self.collector.observations, self.replay.newest_masks()
         if self.steps < self.agent.config.warmup_steps:
             actions = self.rng.integers(self.agent.task.num_actions, size=len(observations))
         else:
-            actions = self.agent.act(observations, explore=True, rng=self.rng)
+            actions = self.agent.act(observations, explore=True, rng=self.rng, action_mask=masks)
         chosen = actions.tolist()
         if self.tries is not None:
-            chosen = self.tries.apply(observations, chosen)
+            chosen = self.tries.apply(observations, chosen, masks)
         if self.holds is not None:
             chosen = self.holds.apply(chosen)
+        chosen = obeying(np.array(chosen), masks, self.rng).tolist()
         if self.tries is not None:
             self.tries.count(observations, chosen)
         return chosen
@@ -134,7 +165,7 @@ class Loop:
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()} | {
-            "pool": self.pool and self.pool.state_dict(),
+            "pool": self.pool and vars(self.pool),
             "updates": self.updates,
             "chosen": self._chosen,
             "rng": self.rng.bit_generator.state,
@@ -146,7 +177,8 @@ class Loop:
         self.rng.bit_generator.state = state["rng"]
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self.pool = state["pool"] and Pool.from_state_dict(state["pool"], self.agent)
+        if pool := state["pool"]:
+            self.pool = Pool(**{name: moved(x, self.agent.device) for name, x in pool.items()})
         self.updates, self._chosen = state["updates"], state["chosen"]
-        load_own_state(self.agent, state.get("own", {}), self.agent.device)
+        load_own_state(self.agent, state["own"], self.agent.device)
         set_random_state(state, self.agent.device)

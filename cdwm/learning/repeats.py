@@ -58,13 +58,16 @@ class Tries:
         self.checksums = np.zeros(_SLOTS, np.int64)  # of the observation that has each slot
         self.counts = np.zeros((_SLOTS, num_actions), np.int32)
 
-    def apply(self, observations: Array, actions: list[int]) -> list[int]:
+    def apply(
+        self, observations: Array, actions: list[int], masks: Array | None = None
+    ) -> list[int]:
         """The actions, with each replaced by its state's least tried one if that is overdue."""
         actions = list(actions)
         for env, observation in enumerate(observations):
             counts = self._counts_at(observation)
-            if counts.min() + 1 < self.least * np.sqrt(counts.sum()):
-                actions[env] = int(self.rng.choice(np.flatnonzero(counts == counts.min())))
+            tries = counts if masks is None else np.where(masks[env], counts, np.inf)
+            if tries.min() + 1 < self.least * np.sqrt(counts.sum()):
+                actions[env] = int(self.rng.choice(np.flatnonzero(tries == tries.min())))
         return actions
 
     def count(self, observations: Array, actions: list[int]) -> None:

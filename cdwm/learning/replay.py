@@ -9,7 +9,7 @@ from torch import Tensor
 from cdwm.devices.arrays import Array, to_device
 from cdwm.task import Task
 
-_RINGS = "frame", "age", "action", "reward", "terminal", "acted"
+_RINGS = "frame", "age", "action", "reward", "terminal", "acted", "forbidden"
 
 
 class Segments(NamedTuple):
@@ -20,6 +20,7 @@ class Segments(NamedTuple):
     reward: Array  # received for that action
     terminal: Array  # nothing after that action counts: a real ending, not a time limit
     acted: Array  # false where the next slot is no successor, as at an episode's last observation
+    mask: Array | None = None  # the actions that were allowed; None if all always were
 
 
 class Replay:
@@ -39,32 +40,54 @@ class Replay:
         self.reward = np.zeros(slots, np.float32)
         self.terminal = np.zeros(slots, bool)
         self.acted = np.zeros(slots, bool)
+        self.forbidden = np.zeros((*slots, task.num_actions), bool)
         self.written = np.zeros(num_envs, np.int64)
+        self.scale = 1.0  # what rewards are multiplied by as they are stored
+        self.rewards_held = 0  # stored steps whose reward is not zero
 
-    def start(self, env: int, observation: Array) -> None:
-        """Begin an episode."""
-        self._write(env, observation, age=0)
+    def start(self, env: int, observation: Array, mask: Array | None = None) -> None:
+        """Begin an episode. `mask` `[actions]` is true for the actions that are allowed now."""
+        self._write(env, observation, 0, mask)
 
-    def add(self, env: int, action: int, reward: float, terminal: bool, observation: Array) -> None:
-        """Record an action, and the reward and observation that it led to."""
+    def add(
+        self,
+        env: int,
+        action: int,
+        reward: float,
+        terminal: bool,
+        observation: Array,
+        mask: Array | None = None,
+    ) -> None:
+        """Record an action, and the reward, the observation and the mask that it led to."""
         slot = env, (self.written[env] - 1) % self.length
-        self.action[slot], self.reward[slot] = action, reward
+        self.action[slot], self.reward[slot] = action, self.scale * reward
         self.terminal[slot], self.acted[slot] = terminal, True
-        self._write(env, observation, self.age[slot] + 1)
+        self.rewards_held += bool(self.reward[slot])
+        self._write(env, observation, self.age[slot] + 1, mask)
 
-    def _write(self, env: int, observation: Array, age: int) -> None:
+    def _write(self, env: int, observation: Array, age: int, mask: Array | None) -> None:
         slot = env, self.written[env] % self.length
+        self.rewards_held -= bool(self.acted[slot] and self.reward[slot])
         self.frame[slot] = observation[..., -self.frame_depth :]
         self.age[slot], self.acted[slot] = age, False
+        self.forbidden[slot] = False if mask is None else ~mask
         self.written[env] += 1
+
+    def rescale(self, scale: float) -> None:
+        self.reward[:] = self.reward * np.float64(scale / self.scale)
+        self.scale = scale
+
+    def _masks(self, slots: tuple[Array, Array]) -> Array | None:
+        forbidden = self.forbidden[slots]
+        return ~forbidden if forbidden.any() else None
+
+    def newest_masks(self) -> Array | None:
+        """The actions that each environment allows now, `[envs, actions]`. None if that is all."""
+        return self._masks((np.arange(len(self.written)), (self.written - 1) % self.length))
 
     def newest_age(self, env: int) -> int:
         """How many steps into its episode the newest observation is."""
         return int(self.age[env, (self.written[env] - 1) % self.length])
-
-    def rewards_held(self) -> int:
-        """How many of the stored steps had a reward other than zero."""
-        return int(np.count_nonzero(self.reward[self.acted]))
 
     def sample(
         self, rng: np.random.Generator, count: int, length: int, starts: int, rewarded: int = 0
@@ -88,10 +111,8 @@ class Replay:
         slots = env, time % self.length
         acted = self.acted[slots] & (time == wanted)
         acted[:, -1] = False
-        observation = self.observations(env, time)
-        return Segments(
-            observation, self.action[slots], self.reward[slots], self.terminal[slots], acted
-        )
+        played = self.action[slots], self.reward[slots], self.terminal[slots], acted
+        return Segments(self.observations(env, time), *played, self._masks(slots))
 
     def _oldest(self) -> Array:
         """Each ring's oldest usable step. In a full ring, the very oldest have lost frames."""
@@ -143,12 +164,13 @@ class Replay:
 
     def state_dict(self) -> dict[str, Any]:
         rings = {name: getattr(self, name)[:, : self.written.max()] for name in _RINGS}
-        return rings | {"written": self.written}
+        return rings | {"written": self.written, "scale": self.scale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.written[:] = state["written"]
+        self.written[:], self.scale = state["written"], state["scale"]
         for name in _RINGS:
             getattr(self, name)[:, : self.written.max()] = state[name]
+        self.rewards_held = int(np.count_nonzero(self.reward[self.acted]))
 
 
 class DeviceReplay(Replay):
@@ -158,9 +180,9 @@ class DeviceReplay(Replay):
         super().__init__(task, capacity, num_envs)
         self.mirror = torch.zeros_like(torch.from_numpy(self.frame), device=device)
 
-    def _write(self, env: int, observation: Array, age: int) -> None:
+    def _write(self, env: int, observation: Array, age: int, mask: Array | None) -> None:
         slot = env, int(self.written[env] % self.length)
-        super()._write(env, observation, age)
+        super()._write(env, observation, age, mask)
         self.mirror[slot] = to_device(self.frame[slot], self.mirror.device)
 
     def _stack(self, env: Array, slots: Array) -> Tensor:

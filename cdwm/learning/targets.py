@@ -1,5 +1,8 @@
 """What the policy and value heads are trained towards: the results of a fresh search."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
@@ -10,19 +13,18 @@ from cdwm.learning.replay import Segments
 
 
 def reanalyse(
-    agent: Agent, blocks: tuple[Tensor, ...], rng: np.random.Generator
+    agent: Agent, blocks: tuple[Tensor, ...], rng: np.random.Generator, mask: Array | None = None
 ) -> tuple[Array, ...]:
     """Search from blocks of latent states, with today's weights.
 
     Returns the improved policy `[states, actions]` and the search's value `[states]`. With
     `bonus_in_returns`, the bonus's value `[states]` follows.
     """
-    config = agent.config
+    config, ends = agent.config, np.cumsum([len(block) for block in blocks])
+    masks: Any = [None] * len(blocks) if mask is None else np.split(mask, ends[:-1])
+    search = partial(agent.plan, explore=True, simulations=config.reanalyse_simulations, rng=rng)
     with mixed_precision(agent.device, config.precision):
-        plans = [
-            agent.plan(block, explore=True, simulations=config.reanalyse_simulations, rng=rng)
-            for block in blocks
-        ]
+        plans = [search(block, action_mask=own) for block, own in zip(blocks, masks, strict=True)]
     names = ["policy", "value"] + ["bonus_value"] * config.bonus_in_returns
     return tuple(np.concatenate([getattr(plan, name) for plan in plans]) for name in names)
 

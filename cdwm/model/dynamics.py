@@ -7,17 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, gelu, layer_norm, linear
 
-from cdwm.config import ANCHORS, NOOP_ANCHORS
-from cdwm.errors import InputError, did_you_mean
+from cdwm.anchors import ANCHORS
+from cdwm.errors import InputError
 from cdwm.model.networks import mlp
 from cdwm.model.parts import Part
-
-_SHARED_ANCHORS = "shared", "shared_centred"
-
-
-def usable_anchor(anchor: str, noop: int | None) -> str:
-    """The anchor asked for, or its centred form if it needs a no-op and there is none."""
-    return NOOP_ANCHORS.get(anchor, anchor) if noop is None else anchor
+from cdwm.validation import check_choice
 
 
 def _read(state: Tensor, normalise: bool) -> Tensor:
@@ -106,19 +100,8 @@ class DualPathDynamics(Dynamics):
     """The paper's two paths (Eq. 3, Table 3).
 
     Any function of `s` can move between the paths without changing their sum (Eq. 26).
-    With `h` the plain MLP and `g` the gated one, `anchor` chooses the split. `f_env` is `h`,
-    except under the shared anchors.
-
-    - `hard`: `f_agent = g(s, a) - g(s, noop)`, exactly zero at the no-op (assumption vi-a).
-      Only no-op steps train `f_env` alone. On other steps `g(s, noop)` can cancel an error in
-      `f_env`, so drift can end up in `f_agent`.
-    - `shared`, the default: the same `f_agent`, and `f_env = h(s) + g(s, noop)`. The step is
-      then `h(s) + g(s, a)`, one network read by subtraction, and every step trains `f_env`.
-    - `penalty`: `|f_agent(s, noop)|^2` joins the loss (assumption vi-b).
-    - `ridge`: `|f_agent(s, a)|^2` joins the loss, for the actions in the data.
-    - `centred`: `f_agent = g(s, a) - mean over actions of g`, for worlds without a no-op.
-    - `shared_centred`: the same `f_agent`, and `f_env = h(s) + mean over actions of g`.
-    - `none`: the split is left to the optimiser.
+    `anchor` chooses the split: `shared` (the default), `hard`, `penalty`, `ridge`,
+    `shared_centred`, `centred` or `none`. `cdwm/anchors.py` defines them.
 
     `gru` puts Table 3's GRU cell before the MLP of `f_env`. `normalise` layer-normalises the
     state on its way into each path. `action_spread` is the size of the actions' first weights:
@@ -142,12 +125,11 @@ class DualPathDynamics(Dynamics):
     ) -> None:
         super().__init__()
         self.names_anchor, anchor = anchor is not None, "shared" if anchor is None else anchor
-        if anchor not in ANCHORS:
-            raise InputError(f"Unknown anchor {anchor!r}.{did_you_mean(anchor, ANCHORS)}")
-        if anchor in NOOP_ANCHORS and noop not in range(num_actions):
+        check_choice("anchor", anchor, ANCHORS)
+        if ANCHORS[anchor].needs_noop and noop not in range(num_actions):
             raise InputError(
                 f"The {anchor} anchor needs a no-op between 0 and {num_actions - 1}, not {noop}. "
-                f"Without a no-op, use the {NOOP_ANCHORS[anchor]} anchor."
+                f"Without a no-op, use the {ANCHORS[anchor].without_noop} anchor."
             )
         self.anchor, self.noop, self.normalise = anchor, noop or 0, normalise
         self.use_env, self.use_agent = use_env, use_agent
@@ -161,7 +143,7 @@ class DualPathDynamics(Dynamics):
         if not self.use_env:
             return torch.zeros_like(state)
         state, g = _read(state, self.normalise), self.agent_path
-        if self.anchor not in _SHARED_ANCHORS:
+        if not ANCHORS[self.anchor].shared:
             return self.env_path(state)
         return self.env_path(state) + g.output(*g.hidden(state, self._reference))
 
@@ -170,7 +152,7 @@ class DualPathDynamics(Dynamics):
         if not self.use_agent:
             return torch.zeros_like(state)
         state, g = _read(state, self.normalise), self.agent_path
-        if self.anchor not in ("hard", "centred", *_SHARED_ANCHORS):
+        if ANCHORS[self.anchor].reference is None:
             return g(state, action)
         acting, idle = g.hidden(state, action, self._reference)
         return g.output(acting - idle)  # the layer is linear: one pass serves both
@@ -191,19 +173,19 @@ class DualPathDynamics(Dynamics):
     @property
     def _reference(self) -> int | None:
         """The action that effects are measured from; None for the mean over all."""
-        return self.noop if self.anchor in NOOP_ANCHORS else None
+        return self.noop if ANCHORS[self.anchor].reference == "noop" else None
 
     @property
     def _is_one_network(self) -> bool:
         """Whether the step is `h(s) + g(s, a)`. A subclass may have redefined either path."""
         both_paths = self.use_env and self.use_agent
-        return self.anchor in _SHARED_ANCHORS and both_paths and type(self) is DualPathDynamics
+        return ANCHORS[self.anchor].shared and both_paths and type(self) is DualPathDynamics
 
     def penalised_effect(self, state: Tensor, action: Tensor) -> Tensor | None:
         """The effect to penalise: the no-op's under `penalty`, the action's under `ridge`."""
-        if self.anchor == "penalty":
+        if (penalised := ANCHORS[self.anchor].penalised) == "noop":
             return self.f_agent(state, torch.full_like(action, self.noop))
-        return self.f_agent(state, action) if self.anchor == "ridge" else None
+        return self.f_agent(state, action) if penalised else None
 
     def penalty(self, state: Tensor, action: Tensor) -> Tensor | None:
         effect = self.penalised_effect(state, action)

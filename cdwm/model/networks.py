@@ -82,9 +82,12 @@ class VectorEncoder(nn.Module):
     deviation: Tensor
 
     def __init__(
-        self, features: int, hidden_size: int, latent_size: int,
+        self,
+        features: int,
+        hidden_size: int,
+        latent_size: int,
         rescaled: tuple[tuple[int, float, float], ...] = (),
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
         self.layers = mlp(features, hidden_size, hidden_size, latent_size)
         # If they are in use they are stored, so that the weights fit no agent that lacks them.

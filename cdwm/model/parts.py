@@ -53,12 +53,24 @@ def find_class(name: str | type, base: type) -> type:
     return found
 
 
-def build_own(given: Any, setting: str, base: type, task: Task, config: Config) -> Any:
+def build_own(given: Any, base: type, task: Task, config: Config) -> Any:
     """The user's part, from an object, a class or the config's setting. None if there is none."""
-    if isinstance(given, nn.Module) or (given is None and ":" not in setting):
+    given = config.own_parts.get(base.__name__.lower()) if given is None else given
+    if given is None or isinstance(given, nn.Module):
         return given
-    kind = find_class(setting if given is None else given, base)
+    kind = find_class(given, base)
     try:
         return kind(task, config)
     except TypeError as error:
         raise InputError(f"Cannot build {kind.__name__}(task, config): {error}.") from error
+
+
+def checked_output(part: nn.Module, output: Any, shape: tuple[int, ...]) -> Tensor:
+    """A wrong shape would be broadcast in silence, or fail far from its cause."""
+    if isinstance(output, Tensor) and output.shape == shape:
+        return output
+    found = list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+    raise InputError(
+        f"{type(part).__name__} must return a tensor of shape {list(shape)} for a batch of "
+        f"{shape[0]}, not {found}."
+    )

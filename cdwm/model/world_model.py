@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from cdwm.anchors import usable_anchor
 from cdwm.config import Config
-from cdwm.model.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics, usable_anchor
+from cdwm.model.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
 from cdwm.model.networks import ImageEncoder, VectorEncoder, mlp
 from cdwm.model.parts import Encoder, Loss, build_own
 from cdwm.model.scalars import Regression, TwoHot
@@ -28,9 +29,9 @@ class WorldModel(nn.Module):
         super().__init__()
         latent, bins = config.latent_size, config.value_bins
         head = [config.head_size] * config.head_layers
-        encoder = build_own(encoder, config.encoder, Encoder, task, config)
+        encoder = build_own(encoder, Encoder, task, config)
         self.encoder = _build_encoder(task, config) if encoder is None else encoder
-        dynamics = build_own(dynamics, config.dynamics, Dynamics, task, config)
+        dynamics = build_own(dynamics, Dynamics, task, config)
         self.dynamics = _build_dynamics(task, config) if dynamics is None else dynamics
         for part in self.dynamics.modules():
             if isinstance(part, DualPathDynamics) and not part.names_anchor:
@@ -47,7 +48,7 @@ class WorldModel(nn.Module):
             height, width, _ = task.observation_shape
             cells = (height // MOTION_CELL) * (width // MOTION_CELL)
             self.motion_head = mlp(latent, config.hidden_size, cells)
-        self.loss = build_own(loss, config.loss, Loss, task, config)
+        self.loss = build_own(loss, Loss, task, config)
         self.bonus_value_head = None
         if config.bonus_in_returns:  # built last, so that a seed gives the same other weights
             self.bonus_value_head = mlp(latent, *head, bins, zero_output=True)
@@ -65,6 +66,13 @@ class WorldModel(nn.Module):
         """The reward for arriving here and the probability that play goes on, both `[batch]`."""
         output = self.outcome_head(next_state)
         return self.scalars.decode(output[..., :-1]), output[..., -1].float().sigmoid()
+
+    def forget_rewards(self) -> None:
+        """Predict rewards and values of 0 again, as at the start."""
+        for parameter in self.value_head[-1].parameters():
+            parameter.data.zero_()
+        for parameter in self.outcome_head[-1].parameters():
+            parameter.data[:-1].zero_()  # the last output is the episode's end
 
 
 def _build_encoder(task: Task, config: Config) -> nn.Module:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cdwm.errors import InputError
-from cdwm.reports.cells import DECIMAL_MARKS, atari_game, plain, read_steps
-from cdwm.tables import Table, is_remarks, name_key
+from cdwm.reports.cells import atari_game, is_words, plain, words_of
+from cdwm.tables import DECIMAL_MARKS, Table, name_key, read_count
+from cdwm.validation import check_choice
 
 REFERENCES = "random", "human"
 # The names that give a column its role, the likeliest first.
@@ -24,7 +25,13 @@ _LIKELY_SCORES = (
     "final_score eval_score scores returns reward mean_return mean_reward episode_return "
     "episode_reward eval_return mean average avg value"
 )
-_OUR_OWN = "cpu_seconds", "commit"  # of the tables in `results/`
+OUR_OWN = {"cpu_seconds", "commit"}  # of the tables in `results/`
+_SCORE_WORDS = {"score", "scores", "return", "returns", "reward", "rewards", "rew"}
+_MEASUREMENT = re.compile(
+    r"loss|length|len|lr|rate|epsilon|eps|entropy|gamma|batch|size|duration|elapsed|kl|grad|"
+    r"updates|lives|temperature|params|success|accuracy"
+)
+_PHASES = {"train", "training", "eval", "evaluation", "test", "best", "final", "last", "episode"}
 
 _SPREADS = r"std|stdev|stddev|sd|se|sem|stderr|ci\d*|±|\+/?|hns|normali[sz]ed|seconds|hours"
 _STATISTICS = (
@@ -39,7 +46,12 @@ _A_RUN = re.compile(r"(|.*?[\W_])(?:seed|run|trial)[\W_]*(\d+)\)?", re.IGNORECAS
 _A_CHECKPOINT = re.compile(r"(?:steps?[\W_]*|@ ?)?(\d.*?)[ _]?(?:steps)?", re.IGNORECASE)
 
 
-class Reading:
+def is_measurement(name: str) -> bool:
+    """Whether it names something else that runs log, and so no score and no method."""
+    return any(map(_MEASUREMENT.fullmatch, words_of(name)))
+
+
+class ReadOptions:
     """What the user says of the tables, where they are not plain by themselves."""
 
     def __init__(
@@ -47,6 +59,8 @@ class Reading:
         columns: Mapping[str, str] | None = None,
         decimal: str | None = None,
         tasks: Iterable[str] = (),
+        game: str | None = None,
+        where: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(columns or {}, Mapping):
             raise InputError("columns must map names to roles, as in {'model': 'method'}.")
@@ -56,8 +70,9 @@ class Reading:
                     f"Column {name!r} cannot be {role!r}. Give NAME=ROLE, "
                     f"where ROLE is one of {', '.join(ROLES)}."
                 )
-        if decimal not in (None, *DECIMAL_MARKS):
-            raise InputError(f"decimal must be point or comma, not {decimal!r}.")
+        if decimal is not None:
+            check_choice("decimal", decimal, DECIMAL_MARKS)
+        self.game, self.where = game, {name_key(k): str(x) for k, x in (where or {}).items()}
         self.roles = {name_key(str(name)): role for name, role in (columns or {}).items()}
         self.decimal, self.tasks = decimal, {tasks} if isinstance(tasks, str) else set(tasks)
         self.seen: set[str] = set()  # the columns of the tables so far
@@ -66,6 +81,8 @@ class Reading:
         keys = [name_key(plain(cell)) for cell in cells if cell]
         names_games = any(key in NAMES["game"].split() or key in self.roles for key in keys)
         games = len({*map(atari_game, keys)} - {None})  # a sentence may list a few, too
+        if self.game and any(key in NAMES["step"].split() for key in keys):
+            return len(keys) > 1
         return len(keys) > 1 and (names_games or (games > 1 and 3 * games >= len(keys)))
 
 
@@ -79,32 +96,35 @@ class ScoreColumn(NamedTuple):
     step: int | None = None
 
 
-class Layout:
+class ColumnRoles:
     """Gives each column a role, or lists it as unread. `remarks` tells of every guess."""
 
-    def __init__(self, table: Table, reading: Reading) -> None:
+    def __init__(self, table: Table, options: ReadOptions) -> None:
         self.table, self.remarks = table, list[str]()
         self.names = [name or f"column {i + 1}" for i, name in enumerate(table.header)]
         self.keys = [name_key(name) for name in self.names]
-        reading.seen.update(self.keys)
+        options.seen.update(self.keys)
+        self.is_told = "score" in options.roles.values()  # which column holds the scores
         self.roles = {
-            role: [i for i, key in enumerate(self.keys) if reading.roles.get(key) == role]
+            role: [i for i, key in enumerate(self.keys) if options.roles.get(key) == role]
             for role in ROLES
         }
         # The columns without a role so far.
         self.unread = [
             i
             for i, key in enumerate(self.keys)
-            if key not in (*reading.roles, *_OUR_OWN) and (table.header[i] or any(table.columns[i]))
+            if key not in (*options.roles, *OUR_OWN) and (table.header[i] or any(table.columns[i]))
         ]
         for role in "game", "score", "method", "seed", "steps", "step":
             self._find(role, NAMES[role].split())
-        self._find_games()
+        self.game = "" if self.roles["game"] else options.game or ""  # for every row
+        if not self.game:
+            self._find_games()
         self.scores = self._find_scores()
         self._check()
 
     def is_words(self, index: int) -> bool:
-        return is_remarks(self.table.columns[index])
+        return is_words(self.table.columns[index])
 
     def is_aside(self, index: int) -> bool:
         """Whether its name says that it holds neither scores nor what sets runs apart."""
@@ -150,7 +170,10 @@ class Layout:
             has_games = any(map(atari_game, self.names))
             self._take("method" if has_games else "game", words[0])
         if not self.roles["game"] and (self.roles["score"] or not self.roles["method"]):
-            raise InputError(f"There is no column 'game'. {self._choose('game')}")
+            raise InputError(
+                f"There is no column 'game'. {self._choose('game')} "
+                "If every row is of one game, name it with --game."
+            )
 
     def _choose(self, role: str) -> str:
         return f"Give --column NAME={role}, with one of: {listed(self.names, 30):.500}."
@@ -160,11 +183,13 @@ class Layout:
         numeric = [i for i in self.unread if not self.is_words(i)]
         references = [ScoreColumn(i, names[i]) for i in numeric if self.keys[i] in REFERENCES]
         rest = [i for i in numeric if self.keys[i] not in REFERENCES and not self.is_aside(i)]
-        if not roles["game"]:
+        if not (roles["game"] or self.game):
             scores, references = [ScoreColumn(i, game=names[i]) for i in rest], []
         elif len(roles["score"]) > 1:
             scores = [ScoreColumn(i, names[i]) for i in roles["score"]]
         else:
+            if not roles["score"]:
+                rest = self._without_measurements(rest)
             scores = [] if roles["score"] else self._by_their_names(rest)
             unexplained = all(self.keys[c.at] in _LIKELY_SCORES.split() for c in scores)
             if unexplained or (roles["method"] and all(c.method and not c.seed for c in scores)):
@@ -178,6 +203,18 @@ class Layout:
         self.unread = [index for index in self.unread if index not in read]
         return sorted(scores + references)
 
+    def _without_measurements(self, indices: list[int]) -> list[int]:
+        """Of columns that may be methods, those that are. Finds the score's, if one is named so."""
+        indices = [index for index in indices if not is_measurement(self.names[index])]
+        words = {index: set(words_of(self.names[index])) for index in indices}
+        scored = [index for index in indices if words[index] & _SCORE_WORDS]
+        is_general = [words[i] <= _SCORE_WORDS | _PHASES | {"mean", "avg", "ep"} for i in scored]
+        if is_general == [True] and not _A_RUN.fullmatch(self.names[scored[0]]):
+            self._take("score", scored[0])
+        elif any(is_general) and len({frozenset(words[i]) for i in scored}) > 1:
+            raise InputError(f"Several columns may be the score. {self._choose('score')}")
+        return indices
+
     def _by_their_names(self, indices: list[int]) -> list[ScoreColumn]:
         """Each is a method's column, unless it is named for a run or for a checkpoint."""
         names = [self.names[index] for index in indices]
@@ -187,7 +224,7 @@ class Layout:
         columns = []
         for index, name, number in zip(indices, names, numbers, strict=True):
             checkpoint = _A_CHECKPOINT.fullmatch(name)
-            step = read_steps(checkpoint[1]) if checkpoint else None
+            step = read_count(checkpoint[1]) if checkpoint else None
             if in_order:
                 columns.append(ScoreColumn(index, seed=number))
             elif run := _A_RUN.fullmatch(name):

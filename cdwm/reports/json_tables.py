@@ -26,7 +26,9 @@ def read_json_table(path: Path) -> Table:
         header = list(dict.fromkeys(key for run in found for key in run))
         if len(header) > 100:
             raise InputError(f"Its objects have over 100 different keys. {_FORMS}")
-        columns = [[str(run.get(key, "")) for run in found] for key in header]
+        columns = [
+            ["" if run.get(key) is None else str(run[key]) for run in found] for key in header
+        ]
         return Table(header, columns, range(1, len(found) + 1))
     if isinstance(found, dict) and "format_version" in found:
         raise InputError("It is one file of a run. Give the run's folder.")

@@ -1,100 +1,115 @@
 """From the rows of a score table to one score for each run."""
 
 import re
-import string
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
 
-from cdwm.envs.atari import ROMS, bare_name
-from cdwm.errors import InputError, did_you_mean
-from cdwm.reports.cells import NO_SCORE, SPREAD, atari_game, plain, read_steps, read_values
-from cdwm.reports.columns import NAMES, REFERENCES, STATISTIC, Layout, Reading, listed
+import pandas as pd
+
+from cdwm.envs.atari import misspelt_game
+from cdwm.errors import InputError
+from cdwm.reports import checks
+from cdwm.reports.cells import NO_SCORE, SPREAD, atari_game, plain, words_of
+from cdwm.reports.checks import Cell
+from cdwm.reports.columns import NAMES, OUR_OWN, STATISTIC, ColumnRoles, ReadOptions, listed
 from cdwm.reports.json_tables import read_json_table
 from cdwm.reports.limits import COMBINATIONS, LIMITS, SCORES, check_limit, over_limit
-from cdwm.tables import Table, TooLarge, name_key, read_table
+from cdwm.reports.scores import scores_frame
+from cdwm.tables import Table, TooLarge, name_key, parse_table, read_count, read_numbers, read_text
 
 _MOST_ROWS, _MOST_COLUMNS = LIMITS[SCORES] + 100, 1_000  # some rows may be summaries
+_MONITOR_EPISODES = 100  # as in Stable-Baselines3's own logs
 _SUMMARY = re.compile(
-    r"(?<![^\W_])((geo)?means?|medians?|iqm|average|avg|total|sum|hns|optimality|super-?human|"
-    r"normali[sz]ed|normed|sota|best|notes?|source|overall|aggregates?|wins|rank|std)(?![^\W_])|"
-    r"[>≥]\s*human",
-    re.IGNORECASE,
+    r"(geo)?means?|medians?|iqm|average|avg|total|sum|hns|optimality|super(human)?|human|"
+    r"normali[sz]ed|normed|sota|best|notes?|source|overall|aggregates?|wins|rank|std"
 )
+_IN_A_SUMMARY = re.compile(
+    r"scores?|games?|tasks?|gap|number|num|no|n|of|over|across|all|above|than|level|interquartile|"
+    r"geometric|atari|k|pct|percent|rewards?|returns?|performance|results?|in|the|dev"
+)
+_OF_METHODS = "mean", "median", "average", "avg", "iqm", "std"  # a method may well be `low`
+_NO_NAME = "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "<NA>", "#N/A"
 _AN_ID = re.compile(r"-v\d+$|^<.*>$")  # Gymnasium's, or a run's name for a function
 
 
-class Score(NamedTuple):
-    method: str
-    game: str
-    seed: str
-    value: float
-    steps: int | None  # of training, where known
-    source: str  # for messages
-    recipe: str | None = None  # its settings, where known
-    commit: str = ""  # of the code that ran, where a table gives it
-
-
-class _Cell(NamedTuple):
-    """A score as written, and whose it is."""
-
-    text: str
-    row: int
-    method: str
-    game: str
-    seed: str  # "" where the table names none
-    step: int | None  # of its checkpoint
-    steps: int | None
-
-
-def read_scores(path: Path, notes: list[str], reading: Reading | None = None) -> list[Score]:
+def read_scores(path: Path, notes: list[str], options: ReadOptions | None = None) -> pd.DataFrame:
     """Columns named Random and Human come back as methods of those names."""
-    reading = reading or Reading()
+    options = options or ReadOptions()
     try:
         if path.suffix.lower() == ".json":
             table = read_json_table(path)
         else:
-            table = read_table(path, reading.is_header, _MOST_ROWS)
+            table = parse_table(read_text(path), options.is_header, _MOST_ROWS)
     except TooLarge:  # whose advice is for fitting a model
         raise over_limit(SCORES) from None
-    return scores_of(table, path, notes, reading)
+    if table.header[:3] == ["r", "l", "t"] and table.rows:
+        table = _monitored_run(table, path, notes)
+    return scores_of(table, path, notes, options)
 
 
-def scores_of(table: Table, path: Path, notes: list[str], reading: Reading) -> list[Score]:
+def _monitored_run(table: Table, path: Path, notes: list[str]) -> Table:
+    """A monitor file has a row for each training episode of one run."""
+    returns = read_numbers(table.columns[0], lambda i: f"Row {table.rows[i]}", ",", "point")
+    last, method = returns[-_MONITOR_EPISODES:], path.resolve().parent.name
+    notes.append(
+        f"{path} is one run of {method}, scored on its last {len(last)} training episodes."
+    )
+    cells = [[method], [path.name], [repr(fmean(last))]]
+    return Table(["method", "seed", "score"], cells, table.rows[-1:])
+
+
+def scores_of(table: Table, path: Path, notes: list[str], options: ReadOptions) -> pd.DataFrame:
     if len(table.header) > _MOST_COLUMNS:
         raise InputError(f"It has over {_MOST_COLUMNS:,} columns. Give each score a row.")
-    table = _tidied(table)
-    layout = Layout(table, reading)
-    cells, hints = _cells(layout, path.stem, reading)
+    table = _selected(_tidied(table), options)
+    layout = ColumnRoles(table, options)
+    cells, hints = _cells(layout, path.stem, options)
     if not cells:
         raise InputError(" ".join(["It holds no scores.", *map(_sentence, layout.remarks)]))
-    _check_unread(cells, layout)
-    _check_run_names(cells, layout, reading)
-    cells = _last_checkpoints(_lengths_or_checkpoints(cells, layout, reading), layout)
+    checks.check_unread(cells, layout)
+    checks.check_run_names(cells, layout, options)
+    checks.check_is_a_score(layout, path.stem)
+    checks.check_checkpoints(cells := _lengths_or_checkpoints(cells, layout, options), layout)
+    cells = _last_checkpoints(cells, layout)
 
     def place(index: int) -> str:
         cell = cells[index]
         return f"Row {table.rows[cell.row]} ({cell.method}, {cell.game})"
 
-    texts = [cell.text for cell in cells]
-    values = read_values(texts, place, table.delimiter, reading.decimal, hints, layout.remarks)
-    if any(map(SPREAD.search, texts)):
+    texts, marks = [SPREAD.sub("", cell.text) for cell in cells], (table.delimiter, options.decimal)
+    values = read_numbers(texts, place, *marks, hints=hints, remarks=layout.remarks)
+    if abs(values).max() > 1e100:  # its square must be finite too
+        raise InputError(f"{place(int(abs(values).argmax()))} is too large to be a score.")
+    if any(SPREAD.search(cell.text) for cell in cells):
         layout.remarks.append("what follows ± was not read. Intervals need each run's score.")
-    notes += [f"{path}: {remark}" for remark in layout.remarks]
     # With one column of scores, a game may have many rows. Otherwise a repeat is a mistake.
     a_run_a_row = len(layout.roles["score"]) == 1
     commits = dict(zip(layout.keys, table.columns, strict=True)).get("commit")
-    return [
-        Score(
-            cell.method,
-            cell.game,
-            cell.seed or f"in row {table.rows[cell.row]}" * a_run_a_row,
-            value,
-            cell.steps,
-            f"{path}, row {table.rows[cell.row]}",
-            commit=commits[cell.row] if commits else "",
-        )
-        for cell, value in zip(cells, values, strict=True)
-    ]
+    scores = scores_frame(
+        method=[cell.method for cell in cells],
+        game=[cell.game for cell in cells],
+        seed=[cell.seed or f"in row {table.rows[cell.row]}" * a_run_a_row for cell in cells],
+        value=values,
+        steps=[cell.steps or 0 for cell in cells],
+        source=[f"{path}, row {table.rows[cell.row]}" for cell in cells],
+        commit=[commits[cell.row] for cell in cells] if commits else "",
+        study=path.stem if OUR_OWN.issubset(layout.keys) else "",
+    )
+    checks.check_methods(scores, layout)
+    notes += [f"{path}: {remark}" for remark in layout.remarks]
+    return scores
+
+
+def _selected(table: Table, options: ReadOptions) -> Table:
+    """The rows that `where` asks for."""
+    for index, key in enumerate(map(name_key, table.header)):
+        if (wanted := options.where.get(key)) is not None:
+            kept = [row for row, cell in enumerate(table.columns[index]) if cell == wanted]
+            if not kept:
+                raise InputError(f"No row has {wanted!r} in column {table.header[index]!r}.")
+            *columns, rows = ([x[row] for row in kept] for x in (*table.columns, table.rows))
+            table = table._replace(columns=columns, rows=rows)
+    return table
 
 
 def _sentence(remark: str) -> str:
@@ -118,7 +133,9 @@ def _tidied(table: Table) -> Table:
     return Table(list(map(plain, table.header)), columns, list(rows), table.delimiter)
 
 
-def _cells(layout: Layout, file_name: str, reading: Reading) -> tuple[list[_Cell], list[str]]:
+def _cells(
+    layout: ColumnRoles, file_name: str, options: ReadOptions
+) -> tuple[list[Cell], list[str]]:
     """The scores, and the figures of the summary rows."""
     table, roles = layout.table, layout.roles
     given = {
@@ -130,41 +147,46 @@ def _cells(layout: Layout, file_name: str, reading: Reading) -> tuple[list[_Cell
         any(table.columns[c.at][row] for c in layout.scores) for row in range(len(table.rows))
     ]
     names = [name for name, has_scores in zip(given["game"], filled, strict=True) if has_scores]
-    games = _games([*names, *(column.game for column in layout.scores)], layout, reading)
+    games = _games([*names, layout.game, *(x.game for x in layout.scores)], layout, options)
     cells, hints, skipped = [], [], []
     for row, line in enumerate(table.rows):
         name, method, seed = (given[role][row].strip() for role in ("game", "method", "seed"))
         whole_row = [column[row] for column in table.columns]
         is_text = not filled[row] and not atari_game(name) and sum(map(bool, whole_row)) < 2
-        is_summary = any(STATISTIC.fullmatch(name_key(cell)) for cell in (method, seed))
+        is_summary = name_key(method) in _OF_METHODS or bool(STATISTIC.fullmatch(name_key(seed)))
         if roles["game"] and name not in games:
-            is_summary |= bool(_SUMMARY.search(name or " ".join(whole_row)))
+            is_summary |= any(map(_SUMMARY.fullmatch, words_of(name or " ".join(whole_row))))
         if is_text or is_summary:
             skipped.append(f"{line} ({' '.join(filter(None, [method, name, seed]))[:30]})")
             hints += whole_row * is_summary
             continue
         for role, cell in ("game", name), ("method", method):
-            if roles[role] and not cell:
-                raise InputError(f"Row {line} names no {role}.")
+            is_blank = not cell or (cell in _NO_NAME and role not in options.roles.values())
+            if roles[role] and is_blank:
+                advice = f" If {cell} is its name, give --column NAME={role}." * bool(cell)
+                raise InputError(f"Row {line} names no {role}.{advice}")
         seed = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", seed)
         step, steps = (_count(given[role][row], role, layout, line) for role in ("step", "steps"))
         for column in layout.scores:
             text = table.columns[column.at][row]
             if text.casefold() in NO_SCORE and [column.at] != roles["score"]:
                 continue
-            game, at = column.game or name, step if column.step is None else column.step
+            game, at = (
+                column.game or name or layout.game,
+                step if column.step is None else column.step,
+            )
             whose = column.method or method or file_name, games.get(game, game), column.seed or seed
-            cells.append(_Cell(text, row, *whose, at, steps))
+            cells.append(Cell(text, row, *whose, at, steps))
         check_limit(SCORES, len(cells))
     if skipped:
         layout.remarks.append(f"rows {listed(skipped)} are summaries or text and were not read.")
     return cells, hints
 
 
-def _count(cell: str, role: str, layout: Layout, line: int) -> int | None:
+def _count(cell: str, role: str, layout: ColumnRoles, line: int) -> int | None:
     if not layout.roles[role] or (role == "steps" and cell.casefold() in NO_SCORE):
         return None
-    if (count := read_steps(cell)) is None:
+    if (count := read_count(cell)) is None:
         name = layout.names[layout.roles[role][0]]
         raise InputError(
             f"Row {line}, column {name!r} holds {cell[:40]!r}, not a number of steps. "
@@ -173,7 +195,13 @@ def _count(cell: str, role: str, layout: Layout, line: int) -> int | None:
     return count
 
 
-def _games(names: list[str], layout: Layout, reading: Reading) -> dict[str, str]:
+def _is_summary(name: str) -> bool:
+    """`Mean human-normalised score` is one, and `best-arm` is not."""
+    words = [word for word in words_of(name) if not _IN_A_SUMMARY.fullmatch(word)]
+    return bool(words) and all(map(_SUMMARY.fullmatch, words))
+
+
+def _games(names: list[str], layout: ColumnRoles, options: ReadOptions) -> dict[str, str]:
     """The standard name of each Atari game, and any other task's own. Summaries are left out."""
     distinct = dict.fromkeys(filter(None, names))
     check_limit(COMBINATIONS, len(distinct))
@@ -182,16 +210,17 @@ def _games(names: list[str], layout: Layout, reading: Reading) -> dict[str, str]
     for name in distinct:
         if game := atari_game(name):
             games[name] = game
-        elif name in reading.tasks or _AN_ID.search(name):
+        elif name in options.tasks or _AN_ID.search(name):
             games[name] = name
-        elif not _SUMMARY.search(name):
-            if hint := did_you_mean(bare_name(name), ROMS, cutoff):
+        elif not _is_summary(name):
+            doubt = misspelt_game(name, cutoff)
+            if " " in name and any(map(_SUMMARY.fullmatch, words_of(name))):
+                doubt = " If it is a summary, delete it."
+            if doubt:
                 table, at = layout.table, layout.roles["game"]
-                where = (
-                    f"Row {table.rows[table.columns[at[0]].index(name)]}" if at else "The header"
-                )
+                row = f"Row {table.rows[table.columns[at[0]].index(name)]}" if at else "The table"
                 raise InputError(
-                    f"{where} has an unknown game, {name!r}.{hint} If it is another task, "
+                    f"{row} has an unknown game, {name!r}.{doubt} If it is another task, "
                     "name it with --task."
                 )
             games[name] = name
@@ -201,53 +230,15 @@ def _games(names: list[str], layout: Layout, reading: Reading) -> dict[str, str]
     return games
 
 
-def _check_unread(cells: list[_Cell], layout: Layout) -> None:
-    """Refuse to pool rows that only a column without a role tells apart."""
-    for index in layout.unread:
-        if layout.is_aside(index):
-            continue
-        column, is_words = layout.table.columns[index], layout.is_words(index)
-        # Numbers may be measurements, which differ between seeds and between checkpoints.
-        may_name_methods = is_words and (
-            not layout.roles["method"] or layout.keys[index] in NAMES["method"].split()
-        )
-        first: dict[tuple[object, ...], int] = {}
-        for cell in cells:
-            run = () if may_name_methods else (cell.seed, cell.step, cell.steps)
-            row = first.setdefault((cell.method, cell.game, *run), cell.row)
-            if column[row] != column[cell.row] and cell.method.lower() not in REFERENCES:
-                name, lines = layout.names[index], layout.table.rows
-                raise InputError(
-                    f"Rows {lines[row]} and {lines[cell.row]} would both be {cell.method} on "
-                    f"{cell.game}, but differ in column {name!r}. Say what it is with "
-                    f"--column '{name}=ROLE', where ROLE is method, seed, step or ignore."
-                )
-
-
-def _check_run_names(cells: list[_Cell], layout: Layout, reading: Reading) -> None:
-    """Refuse to pool runs named like `ours_0`, `ours_1` and `base_0`."""
-    if "seed" in reading.roles.values() or not layout.roles["seed"]:
-        return
-    named: dict[str, set[str]] = {}
-    for cell in cells:
-        named.setdefault(cell.method, set()).add(cell.seed)
-    for method, names in named.items():
-        stems = {name.rstrip(string.digits) for name in names} - {""}
-        if 1 < len(stems) < sum(not name.isdecimal() for name in names):
-            column = layout.names[layout.roles["seed"][0]]
-            raise InputError(
-                f"Column {column!r} may name methods as well as seeds: {listed(sorted(names))}. "
-                f"Give the methods a column, or if all are {method}, --column '{column}=seed'."
-            )
-
-
-def _lengths_or_checkpoints(cells: list[_Cell], layout: Layout, reading: Reading) -> list[_Cell]:
+def _lengths_or_checkpoints(
+    cells: list[Cell], layout: ColumnRoles, options: ReadOptions
+) -> list[Cell]:
     """A column `steps` gives the runs' lengths, unless every run is there with several."""
     lengths: dict[tuple[str, str, str], set[int | None]] = {}
     for cell in cells:
         lengths.setdefault(cell[2:5], set()).add(cell.steps)
     are_curves = all(len(own) > 1 and None not in own for own in lengths.values())
-    if not are_curves or layout.roles["step"] or "steps" in reading.roles.values():
+    if not are_curves or layout.roles["step"] or "steps" in options.roles.values():
         return cells
     layout.remarks.append(
         "column 'steps' was read as checkpoints. For runs' lengths, give --column steps=steps."
@@ -255,7 +246,7 @@ def _lengths_or_checkpoints(cells: list[_Cell], layout: Layout, reading: Reading
     return [cell._replace(step=cell.steps, steps=None) for cell in cells]
 
 
-def _last_checkpoints(cells: list[_Cell], layout: Layout) -> list[_Cell]:
+def _last_checkpoints(cells: list[Cell], layout: ColumnRoles) -> list[Cell]:
     """A run's score is that of its last checkpoint, never of its best."""
     last: dict[tuple[str, str, str], int] = {}
     longest: dict[str, int] = {}

@@ -4,21 +4,22 @@ import copy
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
 from cdwm.config import MAX_EPISODES
-from cdwm.devices.arrays import Array
 from cdwm.devices.setup import using_threads
-from cdwm.envs import Env, EnvSource, are_separate, check_task, make_env
-from cdwm.envs.atari import evaluation_starts
+from cdwm.envs import Env, EnvSource, are_separate
+from cdwm.envs.atari import Atari, evaluation_starts
 from cdwm.errors import InputError
 from cdwm.model.dynamics import DualPathDynamics
-from cdwm.runs import gifs
+from cdwm.runs.films import Reel, check_place
 from cdwm.runs.loading import Run, agent_and_env
+from cdwm.runs.play import Game, Start, masks, observations, opened, play
+from cdwm.validation import check_between, check_choice
 
 _SIDE_BY_SIDE = 20  # episodes that share each batched search
 _LONG_PLAY = 3_000  # steps, after which episodes may be going round in circles
@@ -34,6 +35,11 @@ class Evaluation:
         return fmean(self.scores)
 
 
+class _Episode(NamedTuple):
+    game: Game
+    states: list[int]  # a hash of how the game stood, before each step and after the last
+
+
 def evaluate(
     run: Run | Agent | str | Path,
     env: EnvSource | None = None,
@@ -43,88 +49,52 @@ def evaluate(
     gif: str | Path | None = None,
     progress: bool = False,
     without: str | None = None,
+    trust: bool = False,
 ) -> Evaluation:
     """Play `episodes` whole episodes with a run, a run's folder, or an agent and its `env`.
 
     `episodes` and `seed` default to the run's own. `gif` is a file for the first episode.
-    `without` silences the path `f_env` or `f_agent`, as in Figure 3.
+    `without` silences the path `f_env` or `f_agent`, as in Figure 3. `trust` is as in `load_run`.
     """
-    agent, env = agent_and_env(run, env)
+    agent, env = agent_and_env(run, env, trust)
     if without is not None:
         agent = _without(agent, without)
     episodes = agent.config.eval_episodes if episodes is None else episodes
     seed = agent.config.seed if seed is None else seed
-    if not 1 <= episodes <= MAX_EPISODES:
-        raise InputError(f"episodes must be at least 1 and at most {MAX_EPISODES}, not {episodes}.")
-    if seed < 0:
-        raise InputError(f"seed must be at least 0, not {seed}.")
+    check_between("episodes", episodes, 1, MAX_EPISODES)
+    check_between("seed", seed, 0)
     if gif is not None:
-        gifs.check_place(gif)
+        check_place(gif)
 
-    envs = [
-        make_env(env, agent.config, render=gif is not None and index == 0)
-        for index in range(min(episodes, _SIDE_BY_SIDE))
-    ]
-    try:
-        check_task(envs[0], agent.task, agent.config)
-        film = None if gif is None else gifs.Reel(envs[0])
-        with using_threads(agent.config.threads), agent.searching_in_graphs():
-            playable = envs if are_separate(envs) else envs[:1]  # one plays its episodes in turn
-            evaluation = _play(agent, playable, episodes, seed, film, progress)
-    finally:
-        for each in envs:
-            each.close()
-    if film is not None and gif is not None:
-        film.save(Path(gif))
-    return evaluation
+    def attempt(count: int, seeded_once: bool) -> tuple[list[_Episode], bool]:
+        """The episodes, and whether they are surely what one environment would give in turn."""
+        rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
+        seeds = rng.integers(2**31, size=episodes).tolist()
+        with opened(agent, env, count, drawn=int(gif is not None)) as envs:
+            options = evaluation_starts(envs[0], episodes, rng)
+            starts = [dict(seed=x, options=y) for x, y in zip(seeds, options, strict=True)]
+            starts = _seeded_once(starts) if seeded_once else starts
+            envs = envs if are_separate(envs) else envs[:1]
+            reel = None if gif is None else Reel(envs[0])
+            played = _play(_Player(agent, rng), envs, starts, reel, progress)
+            if reel is not None and gif is not None:
+                reel.save(Path(gif))
+            return played, episodes == 1 or isinstance(envs[0].unwrapped, Atari)
+
+    with using_threads(agent.config.threads), agent.searching_in_graphs():
+        played, is_sure = attempt(min(episodes, _SIDE_BY_SIDE), seeded_once=False)
+        if not (is_sure or _happens_in_turn(played, agent, env)):
+            played, _ = attempt(1, seeded_once=True)
+    return Evaluation([game.score for game, _ in played], [len(game.actions) for game, _ in played])
 
 
 def _without(agent: Agent, path: str) -> Agent:
-    if path not in ("f_env", "f_agent"):
-        raise InputError(f"without must be f_env or f_agent, not {path!r}.")
+    check_choice("without", path, ("f_env", "f_agent"))
     if not isinstance(agent.model.dynamics, DualPathDynamics):
         raise InputError(f"This agent's dynamics has no separate {path} to remove.")
     agent = copy.deepcopy(agent)
     setattr(agent.model.dynamics, "use_env" if path == "f_env" else "use_agent", False)
     return agent
-
-
-def _play(
-    agent: Agent, envs: list[Env], episodes: int, seed: int, film: gifs.Reel | None, progress: bool
-) -> Evaluation:
-    """Every episode that starts is played out: keeping the first to end would favour short ones."""
-    rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
-    seeds = rng.integers(2**31, size=episodes).tolist()
-    starts, player = evaluation_starts(envs[0], episodes, rng), _Player(agent, rng)
-
-    def begin(episode: int) -> Array:
-        options: Any = {"options": starts[episode]} if starts[episode] else {}
-        return envs[episode % len(envs)].reset(seed=seeds[episode], **options)[0]
-
-    scores, lengths = [0.0] * episodes, [0] * episodes
-    # Episode i is played in environment i modulo their number.
-    playing = {episode: begin(episode) for episode in range(len(envs))}
-    with tqdm(total=episodes, desc="evaluating", unit="episode", disable=not progress) as bar:
-        while playing:
-            if film is not None and 0 in playing:
-                film.add()
-            steps = min(lengths[episode] for episode in playing)
-            actions = player.act(list(playing.values()), remember=steps >= _LONG_PLAY)
-            if steps and steps % 1_000 == 0:
-                bar.set_postfix_str(f"{len(playing)} still playing after {steps:,} steps")
-            for episode, action in zip(list(playing), actions, strict=True):
-                env = envs[episode % len(envs)]
-                playing[episode], reward, terminated, truncated, _ = env.step(action)
-                scores[episode] += float(reward)
-                lengths[episode] += 1
-                if terminated or truncated:
-                    if film is not None and episode == 0:
-                        film.add()
-                    del playing[episode]
-                    bar.update()
-                    if (following := episode + len(envs)) < episodes:
-                        playing[following] = begin(following)
-    return Evaluation(scores, lengths)
 
 
 class _Player:
@@ -137,15 +107,65 @@ class _Player:
         self.agent, self.rng = agent, rng
         self.chosen: dict[int, int] = {}
 
-    def act(self, observations: list[Array], remember: bool) -> list[int]:
-        if not remember:
-            return self.agent.act(np.stack(observations), rng=self.rng).tolist()
-        keys = [hash(observation.tobytes()) for observation in observations]
-        new = {
-            key: seen
-            for key, seen in zip(keys, observations, strict=True)
-            if key not in self.chosen
-        }
-        if new:
-            self.chosen.update(zip(new, self.act(list(new.values()), False), strict=True))
-        return [self.chosen[key] for key in keys]
+    def act(self, games: list[Game]) -> list[int]:
+        if min(len(game.actions) for game in games) < _LONG_PLAY:
+            return self._search(games)
+        if new := {game.view: game for game in games if game.view not in self.chosen}:
+            self.chosen.update(zip(new, self._search(list(new.values())), strict=True))
+        return [self.chosen[game.view] for game in games]
+
+    def _search(self, games: list[Game]) -> list[int]:
+        return self.agent.act(observations(games), rng=self.rng, action_mask=masks(games)).tolist()
+
+
+def _play(
+    player: _Player, envs: list[Env], starts: list[Start], reel: Reel | None, progress: bool
+) -> list[_Episode]:
+    """Every episode that starts is played out: keeping the first to end would favour short ones."""
+    queues = [iter(starts[place :: len(envs)]) for place in range(len(envs))]
+    episodes: dict[int, _Episode] = {}  # by the identity of their start
+
+    def note(games: list[Game]) -> list[Game]:
+        for game in games:
+            episodes.setdefault(id(game.start), _Episode(game, [])).states.append(_state(game))
+            if reel is not None and game.start is starts[0]:
+                reel.add()
+        return games
+
+    with tqdm(total=len(starts), desc="evaluating", unit="episode", disable=not progress) as bar:
+        rounds = play(envs, lambda place: next(queues[place], None), lambda x: player.act(note(x)))
+        for games in rounds:
+            bar.update(len(note([game for game in games if game.ended])))
+            if (steps := min(len(game.actions) for game in games)) % 1_000 == 0:
+                bar.set_postfix_str(f"{len(games)} still playing after {steps:,} steps")
+    return [episodes[id(start)] for start in starts]
+
+
+def _state(game: Game) -> int:
+    return hash((game.view, repr(game.score), game.ended))
+
+
+def _seeded_once(starts: list[Start]) -> list[Start]:
+    """As Gymnasium advises for one environment."""
+    return [starts[0], *({} for _ in starts[1:])]
+
+
+def _happens_in_turn(played: list[_Episode], agent: Agent, source: EnvSource) -> bool:
+    """Whether one environment, given the same actions, plays these episodes one after another.
+
+    Side by side is quicker, but copies of an environment that ignores its seed all play its first
+    episode. This check needs no search.
+    """
+    starts = [game.start for game, _ in played]
+    if len({(states[0], states[-1]) for _, states in played}) == 1:
+        starts = _seeded_once(starts)  # any seed may rewind it
+    with opened(agent, source, 1) as (env,):
+        for (game, states), start in zip(played, starts, strict=True):
+            again = Game(env, start)
+            for action, state in zip(game.actions, states, strict=False):
+                if _state(again) != state:
+                    return False
+                again.step(action)
+            if _state(again) != states[-1]:
+                return False
+    return True

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
@@ -18,7 +19,7 @@ class Experience(NamedTuple):
     state: Array  # [rows, ...]
     action: Array
     next_state: Array
-    reward: Array  # as the learner saw it: on Atari, its sign
+    reward: Array  # on Atari, its sign; times any `reward_scale` that you gave
     terminal: Array
     noop: int | None  # the action that does nothing
 
@@ -42,11 +43,9 @@ class Experience(NamedTuple):
             "terminal": self.terminal,
         }
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """Those columns as a pandas data frame. Saved as CSV, `cdwm identify` reads it."""
-        import pandas
-
-        return pandas.DataFrame(self.columns())
+        return pd.DataFrame(self.columns())
 
 
 def read_experience(agent: Agent, stored: dict[str, Any], latent: bool) -> Experience:
@@ -66,7 +65,7 @@ def read_experience(agent: Agent, stored: dict[str, Any], latent: bool) -> Exper
         states(time),
         replay.action[slots],
         states(time + 1),
-        replay.reward[slots],
+        replay.reward[slots] / replay.scale,
         replay.terminal[slots],
         agent.task.noop,
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError
 
 from cdwm.agent import Agent
@@ -13,11 +12,13 @@ from cdwm.config import Config
 from cdwm.devices.choice import find_device
 from cdwm.envs import EnvSource
 from cdwm.errors import InputError
-from cdwm.runs.checkpoint import unpack, unpack_weights
-from cdwm.runs.checksums import check_weights
-from cdwm.runs.description import Description, read_result
 from cdwm.runs.experience import Experience, read_experience
-from cdwm.runs.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, snapshot_name
+from cdwm.runs.files import migrate
+from cdwm.runs.files.checkpoint import unpack, unpack_weights
+from cdwm.runs.files.checksums import check_weights
+from cdwm.runs.files.description import Description, read_result
+from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, snapshot_name
+from cdwm.runs.files.imports import check_trusted
 from cdwm.runs.memory import check_fits
 
 
@@ -30,7 +31,8 @@ class Run:
     result: dict[str, Any] | None  # `result.json`; None until the run has finished
     path: Path | None  # None if the run was kept in memory
     _replay: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # only then
-    _objects: dict[str, str] | None = None  # as in `Description`
+    _recipe: str = field(default="", repr=False)  # as in `Description`
+    _trusted: bool = field(default=True, repr=False)  # whether its `env` may name any module
 
     @property
     def config(self) -> Config:
@@ -56,6 +58,7 @@ def load_run(
     *,
     device: str = "cpu",
     step: int | None = None,
+    trust: bool = False,
     **parts: Any,
 ) -> Run:
     """Open a run's folder.
@@ -63,9 +66,11 @@ def load_run(
     If its `dynamics`, `bonus`, `encoder` or `loss` was an object, or a class that cannot be
     imported, pass one again under that name.
     `step` opens the weights that `snapshot_every` kept then, which have no result.
+    `trust` lets the run import a module that you have never trained with, and so run its code.
     """
     path = Path(path).expanduser()
-    description, place = Description.read(path), find_device(device)
+    parts = {name: part for name, part in parts.items() if part is not None}
+    description, place = Description.read(path, parts), find_device(device)
     file = path / (WEIGHTS if step is None else snapshot_name(step))
     if step is not None and not file.is_file():
         kept = ", ".join(map(str, snapshots(path))) or "none; train with snapshot_every"
@@ -82,27 +87,22 @@ def load_run(
         raise InputError(f"{file} is damaged or unreadable: {error}.") from error
     check_fits(description.task, description.config, place, training=False)
     description.check_parts(parts, resuming=False)
+    check_trusted((x for k, x in description.config.own_parts.items() if k not in parts), trust)
     agent = Agent(description.task, description.config, **parts)
     try:
         agent.load_state_dict(weights)
     except RuntimeError as error:
         raise wrong_agent_error(file) from error
-    return Run(agent.to(place), description.env, result, path, None, description.objects)
+    return Run(agent.to(place), description.env, result, path, None, description.recipe, trust)
 
 
 def read_checkpoint(path: Path, run: Description) -> dict[str, Any]:
     """The checkpoint in a run's folder, unless another run wrote it."""
-    state = unpack(file := path / CHECKPOINT)
-    if "run" in state:
-        theirs = Description.from_json(state["run"], file)
-        found = {"env": theirs.env, "seed": theirs.config.seed}
-        found |= theirs.config.changes_from(run.config)
-        ours = vars(run.config) | {"env": run.env}
-        differences = [f"{key} {x}, not {ours[key]}" for key, x in found.items() if x != ours[key]]
-    else:  # An older one shows only its seed: that fixed the increment of the loop's generator.
-        first = np.random.default_rng([run.config.seed, 0]).bit_generator.state
-        is_ours = state["loop"]["rng"]["state"]["inc"] == first["state"]["inc"]
-        differences = [] if is_ours else [f"another seed than {run.config.seed}"]
+    state = migrate.checkpoint(unpack(file := path / CHECKPOINT), run.as_json(), file)
+    theirs = Description.from_json(state["run"], file)
+    found = {"env": theirs.env, "seed": theirs.config.seed} | theirs.config.changes_from(run.config)
+    ours = vars(run.config) | {"env": run.env}
+    differences = [f"{key} {x}, not {ours[key]}" for key, x in found.items() if x != ours[key]]
     if differences:
         raise InputError(
             f"{file} is not of the run that {DESCRIPTION} describes: it has "
@@ -111,10 +111,14 @@ def read_checkpoint(path: Path, run: Description) -> dict[str, Any]:
     return state
 
 
-def agent_and_env(run: Run | Agent | str | Path, env: EnvSource | None) -> tuple[Agent, EnvSource]:
+def agent_and_env(
+    run: Run | Agent | str | Path, env: EnvSource | None, trust: bool = False
+) -> tuple[Agent, EnvSource]:
     """From a run, a run's folder, or an agent and its `env`."""
-    run = load_run(run) if isinstance(run, str | Path) else run
+    run = load_run(run, trust=trust) if isinstance(run, str | Path) else run
     if isinstance(run, Run):
+        if env is None:
+            check_trusted([run.env], trust or run._trusted)
         return run.agent, env or run.env
     if env is None:
         raise InputError("An agent does not know its environment. Pass `env` too.")

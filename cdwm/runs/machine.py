@@ -41,11 +41,17 @@ def commit() -> str:
     root = Path(str(resources.files("cdwm"))).parent
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
         if (root / ".git").exists():
-            git = ["git", "-C", str(root)]
-            head = subprocess.check_output([*git, "rev-parse", "--short=10", "HEAD"], text=True)
-            edits = subprocess.check_output([*git, "status", "--porcelain", "cdwm"], text=True)
+            head = _git(root, "rev-parse", "--short=10", "HEAD")
+            edits = _git(root, "status", "--porcelain", "cdwm")
             return head.strip() + ("-dirty" if edits else "")
     with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
         origin = json.loads(metadata.distribution("cdwm").read_text("direct_url.json") or "{}")
         return origin["vcs_info"]["commit_id"][:10]
     return "unknown"
+
+
+def _git(root: Path, *arguments: str) -> str:
+    # On Windows, git can wait for ever on a stdin that is a pipe, as a sweep's is.
+    return subprocess.check_output(
+        ["git", *arguments], stdin=subprocess.DEVNULL, cwd=root, text=True
+    )

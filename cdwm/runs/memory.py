@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from cdwm.config import PARTS, Config
+from cdwm.config import Config
 from cdwm.errors import InputError
 from cdwm.model.world_model import WorldModel
 from cdwm.task import Task
@@ -37,13 +37,14 @@ def needs(task: Task, config: Config, gpu: bool = False) -> dict[str, float]:
     """Rough bytes on the device that learns, by the setting to lower."""
     try:
         with torch.device("meta"):
-            ours = {name: getattr(Config, name) for name in PARTS if ":" in getattr(config, name)}
+            ours = {name: getattr(Config, name) for name in config.own_parts}
             model = WorldModel(task, config.replace(**ours))  # a user's own parts are not counted
             weights = float(sum(p.numel() for p in model.parameters()))
     except (RuntimeError, TypeError):  # too large even to count
         weights = math.inf
     values = math.prod(task.observation_shape)
     observation = values * (1 if task.has_images else 4)
+    slot = observation / task.frames + 22 + task.num_actions
     state = 4 * (config.latent_size + 4 * task.num_actions)
     layers = 12 * config.hidden_size + 6 * config.head_size * config.head_layers
     unroll = 8 * (config.unroll_steps + 1) * (layers + 4 * config.latent_size) + 40 * values
@@ -55,7 +56,7 @@ def needs(task: Task, config: Config, gpu: bool = False) -> dict[str, float]:
         trees += config.pool_size * (nodes * (2 * state + 24 * nodes) + 16 * layers)
         pool *= 3
     return {
-        "replay_capacity": 1.125 * config.replay_capacity * (observation / task.frames + 22),
+        "replay_capacity": 1.125 * config.replay_capacity * slot,
         "the model's size": 20 * weights,  # two copies, the gradient and Adam's two moments
         "pool_size": pool,
         "batch_size": config.batch_size * (unroll + 8 * config.batch_size),

@@ -4,20 +4,19 @@ Runs lie in folders, or are packed into one study file, `NAME.jsonl`. That has a
 each run, with its `run.json`, its `result.json` and its tables, and without its weights.
 """
 
-import csv
 import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cdwm.devices.arrays import Array
 from cdwm.errors import InputError
-from cdwm.runs.checkpoint import check_version
-from cdwm.runs.description import Description, checked_result, read_result
-from cdwm.runs.folder import DESCRIPTION, RESULT
-from cdwm.runs.logs import log_text, read_log
+from cdwm.runs.files.description import Description, checked_result, read_result
+from cdwm.runs.files.folder import DESCRIPTION, RESULT
+from cdwm.runs.files.logs import log_text, read_log
 from cdwm.tables import read_text
 
 STUDY_SUFFIX = ".jsonl"
@@ -35,26 +34,23 @@ class Record(NamedTuple):
     def read(cls, folder: Path) -> "Record":
         return cls(folder, Description.read(folder), read_result(folder))
 
-    def text(self, table: str) -> str:
+    def text(self, name: str) -> str:
         """One of the run's CSV or JSON files, or "" if it has none."""
         if self.packed is not None:
-            return str(self.packed.get(table, ""))
-        if not (file := self.path / table).is_file():
-            return ""
-        if file.suffix == ".json":
-            return read_text(file)
-        rows = read_log(file)
-        if rows and not self.result and not list(rows[-1].values())[-1]:
-            rows.pop()  # while a run is going, its last row may be half written
-        return log_text(rows)
+            return str(self.packed.get(name, ""))
+        return read_text(file) if (file := self.path / name).is_file() else ""
+
+    def log(self, table: str) -> pd.DataFrame:
+        log = read_log(self.path / table, self.text(table))
+        # While a run is going, its last row may be half written.
+        return log[:-1] if len(log) and not self.result and log.iloc[-1, -1] == "" else log
 
     def columns(self, table: str, *names: str) -> dict[str, Array]:
         """Those columns of a table such as `metrics.csv`. They are empty if it has no rows."""
-        lines = self.text(table).splitlines()
+        log = self.log(table)
         try:
-            rows = [row for row in csv.DictReader(lines) if any(row.values())]
-            return {name: np.array([float(row[name]) for row in rows]) for name in names}
-        except (ValueError, KeyError, TypeError, csv.Error) as error:
+            return {name: np.array(log[name] if len(log) else [], float) for name in names}
+        except (ValueError, KeyError) as error:
             cause = f"it has no column {error}" if isinstance(error, KeyError) else error
             raise InputError(f"{self.path / table} is not as its run wrote it: {cause}.") from error
 
@@ -82,10 +78,11 @@ def find_runs(path: str | Path) -> list[Record]:
 
 def pack(record: Record, tables: Iterable[str]) -> str:
     """A finished run as one line of a study file."""
+    texts = {x: log_text(record.log(x)) if x.endswith(".csv") else record.text(x) for x in tables}
     line = record.packed or {
         DESCRIPTION: json.loads((record.path / DESCRIPTION).read_bytes()),
         RESULT: record.result,
-        **{table: text for table in tables if (text := record.text(table))},
+        **{table: text for table, text in texts.items() if text},
     }
     return json.dumps(line, separators=(",", ":")) + "\n"
 
@@ -97,10 +94,9 @@ def _unpack(path: Path) -> list[Record]:
             continue
         try:
             packed = json.loads(line)
-            version, result = packed[DESCRIPTION]["format_version"], dict(packed[RESULT])
+            run, result = dict(packed[DESCRIPTION]), dict(packed[RESULT])
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"Line {number} of {path} is not a packed run: {error!r}.") from error
-        check_version(version, path)
-        description = Description.from_json(packed[DESCRIPTION], path)
+        description = Description.from_json(run, path)
         records.append(Record(path, description, checked_result(result, description, path), packed))
     return records

@@ -1,17 +1,21 @@
-"""Saving a run in its folder as it trains, and restoring it from there."""
+"""Saving a run in its folder as it trains or is stopped, and restoring it from there."""
 
+import contextlib
+import signal
+import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from cdwm.errors import Diverged, InputError, is_environments, is_out_of_memory
 from cdwm.learning.loop import Loop
-from cdwm.runs import checkpoint
-from cdwm.runs.checkpoint import pack_weights
-from cdwm.runs.checksums import write_weights
-from cdwm.runs.description import Description, read_result
-from cdwm.runs.folder import CHECKPOINT, DESCRIPTION, RESULT, WEIGHTS, Folder, snapshot_name
+from cdwm.runs.files import checkpoint
+from cdwm.runs.files.checkpoint import pack_weights
+from cdwm.runs.files.checksums import write_weights
+from cdwm.runs.files.description import Description, read_result
+from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, RESULT, WEIGHTS, Folder, snapshot_name
 from cdwm.runs.loading import read_checkpoint, wrong_agent_error
 
 
@@ -30,6 +34,7 @@ class Saver:
         self._run = description.as_json()
         if (path / CHECKPOINT).exists():
             state = read_checkpoint(path, description)
+            self.folder.landmarks = state["landmarks"]
             try:
                 self.loop.load_state_dict(state["loop"])
                 for name, callback in self.callbacks.items():
@@ -81,5 +86,25 @@ class Saver:
             write_weights(folder, WEIGHTS, self._weights())  # never older than the checkpoint
             others = {name: callback.state_dict() for name, callback in self.callbacks.items()}
             state = {"loop": self.loop.state_dict() | others, "run": self._run}
-            folder.write(CHECKPOINT, checkpoint.pack(state))
+            folder.write(CHECKPOINT, checkpoint.pack(state | {"landmarks": folder.landmarks}))
         self._saved, self.saved_steps = time.monotonic(), self.loop.steps
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, so that the loop can save first. A second Ctrl-C does not wait."""
+    received: list[int] = []
+
+    def note(number: int, _frame: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # only it may set handlers
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

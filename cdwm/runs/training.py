@@ -12,32 +12,40 @@ from typing import Any
 import torch
 
 from cdwm.agent import Agent
+from cdwm.anchors import usable_anchor
 from cdwm.config import PARTS, Config
 from cdwm.devices.choice import check_compiler, check_precision, find_device
 from cdwm.devices.setup import seeded, using_threads
 from cdwm.envs import EnvSource, check_separate, check_task, make_env, standard_name
-from cdwm.envs.probe import probe
-from cdwm.errors import InputError, Stopped, is_environments, is_out_of_memory, printable
+from cdwm.envs.probe import fingerprint_of, probe
+from cdwm.errors import (
+    InputError,
+    Stopped,
+    blame_environment,
+    is_environments,
+    is_out_of_memory,
+    printable,
+)
 from cdwm.learning.loop import Callback, Loop
-from cdwm.model.dynamics import usable_anchor
-from cdwm.runs import checkpoint, machine, memory
-from cdwm.runs.callbacks import (
+from cdwm.runs import machine, memory
+from cdwm.runs.callbacks.coverage import Coverage
+from cdwm.runs.callbacks.monitor import Monitor
+from cdwm.runs.callbacks.optional import (
     Evaluations,
     Status,
     UserFunctions,
     mirror_in_tensorboard,
     tensorboard_writer,
 )
-from cdwm.runs.checkpoint import pack_weights
-from cdwm.runs.coverage import Coverage
-from cdwm.runs.description import Description, read_result
+from cdwm.runs.callbacks.progress import Progress
 from cdwm.runs.evaluation import evaluate
-from cdwm.runs.exits import deferred_signals
-from cdwm.runs.folder import CHECKPOINT, RESULT, Folder
+from cdwm.runs.files.checkpoint import pack_weights
+from cdwm.runs.files.description import Description, is_complete, read_result
+from cdwm.runs.files.folder import CHECKPOINT, RESULT, Folder
+from cdwm.runs.files.imports import check_trusted, note_own
+from cdwm.runs.files.migrate import FORMAT_VERSION, recipe_name
 from cdwm.runs.loading import Run, load_run
-from cdwm.runs.monitor import Monitor
-from cdwm.runs.progress import Progress
-from cdwm.runs.saving import Saver
+from cdwm.runs.saving import Saver, deferred_signals
 from cdwm.task import Task
 
 Callbacks = Iterable[Callable[[Status], Any]] | Callable[[Status], Any]
@@ -69,24 +77,22 @@ def train(
     settings |= {name: part for name, part in parts.items() if name not in objects}
     config = Config.from_preset(**settings) if config is None else config.replace(**settings)
     device = find_device(config.device)
-    task, reading = probe(env, config)
+    name = standard_name(env)
+    note_own([name, *config.own_parts.values()])
+    task, reading, fingerprint = probe(env, config)
     _check_machine(task, config, device)
     agent = Agent(task, config, **parts).to(device)
 
-    name = standard_name(env)
-    method = method or config.method_name(**objects)
-    description = Description(name, method, machine.commit(), task, config, objects)
+    method = method or recipe_name(config, objects)
+    description = Description(name, method, machine.commit(), task, config, objects, fingerprint)
     if config.tensorboard and out is None:
         raise InputError("tensorboard needs a folder to write in. Give out.")
     folder = Folder(None if out is None else Path(out).expanduser())
     folder.create(description.as_json())
     if progress:
         print(printable(f"{name}: {reading}"), file=sys.stderr)
-    if (
-        "dynamics" not in parts
-        and ":" not in config.dynamics
-        and usable_anchor(config.anchor, task.noop) != config.anchor
-    ):
+    is_ours = "dynamics" not in parts | config.own_parts
+    if is_ours and usable_anchor(config.anchor, task.noop) != config.anchor:
         warnings.warn(
             f"{name} names no action that does nothing, so effects are measured from the mean "
             "over actions (a centred anchor). If it has one, give its index as noop.",
@@ -99,39 +105,69 @@ def train(
             stacklevel=2,
         )
     with folder.locked():
-        return _finish(agent, env, description, folder, callbacks, progress, is_new=True)
+        return _train_and_score(agent, env, description, folder, callbacks, progress, is_new=True)
 
 
 def resume(
     path: str | Path,
     *,
     steps: int | None = None,
+    eval_episodes: int | None = None,
     env: EnvSource | None = None,
     device: str | None = None,
     callbacks: Callbacks = (),
     progress: bool = True,
+    trust: bool = False,
     **parts: Any,
 ) -> Run:
     """Continue a run from its last checkpoint; with `steps`, to that new total.
 
-    Pass `env` again if it was a function, and any part that `load_run` would need.
+    With other `eval_episodes`, even a finished run is scored again. Pass `env` again if it was a
+    function. `trust` and any parts are as in `load_run`.
     """
     path = Path(path).expanduser()
     Description.read(path)  # or the lock would be left in a folder that is not ours
-    folder = Folder(path)
+    folder, parts = Folder(path), _own_parts(parts)
     with folder.locked():
-        description, result = Description.read(path), read_result(path)
-        config = description.config if steps is None else description.config.replace(steps=steps)
-        place, parts = find_device(device or config.device), _own_parts(parts)
+        description, result = Description.read(path, parts), read_result(path)
+        changes = {"steps": steps, "eval_episodes": eval_episodes}
+        config = description.config.replace(**{k: x for k, x in changes.items() if x is not None})
+        place = find_device(device or config.device)
         description.check_parts(parts, resuming=True)
-        if result is not None and result["steps"] == config.steps:
-            return load_run(path, device=str(place), **parts)
+        if env is not None:
+            _check_same_environment(env, description, trust)
+        if is_complete(result, config):
+            return load_run(path, device=str(place), trust=trust, **parts)
         if result is not None and not (path / CHECKPOINT).exists():
             raise InputError(f"{path} has no {CHECKPOINT}, so it cannot be trained further.")
+        named = [name for part, name in config.own_parts.items() if part not in parts]
+        check_trusted(named if env else [description.env, *named], trust)
         _check_machine(description.task, config, place)
         agent = Agent(description.task, config, **parts).to(place)
         description = description._replace(config=config)
-        return _finish(agent, env or description.env, description, folder, callbacks, progress)
+        env = env or description.env
+        return _train_and_score(agent, env, description, folder, callbacks, progress)
+
+
+def _check_same_environment(env: EnvSource, run: Description, trust: bool) -> None:
+    """Another's score would be recorded under this one's name."""
+    name, is_named = standard_name(env), not run.env.startswith("<")
+    if is_named and name == run.env:
+        return
+    if (expected := run.fingerprint) is None and is_named:
+        check_trusted([run.env], trust)
+        expected = fingerprint_of(run.env, run.config)
+    if expected is None:
+        is_same = name == run.env
+    else:
+        found, again = (fingerprint_of(env, run.config) for _ in range(2))
+        # If two copies play differently, only the class can tell.
+        is_same = found.matches(expected) if found.matches(again) else found.kind == expected.kind
+    if not is_same:
+        raise InputError(
+            f"This run was trained on {run.env}, and the `env` given, {name}, is not that "
+            "environment. Pass the same one, or start a new run."
+        )
 
 
 def _own_parts(given: dict[str, Any]) -> dict[str, Any]:
@@ -154,10 +190,15 @@ def _check_machine(task: Task, config: Config, device: torch.device) -> None:
         tensorboard_writer()
 
 
-def _finish(
-    agent: Agent, env: EnvSource, description: Description, folder: Folder,
-    functions: Callbacks, progress: bool, is_new: bool = False,
-) -> Run:  # fmt: skip
+def _train_and_score(
+    agent: Agent,
+    env: EnvSource,
+    description: Description,
+    folder: Folder,
+    functions: Callbacks,
+    progress: bool,
+    is_new: bool = False,
+) -> Run:
     config = agent.config
     monitor = Monitor(folder)
     callbacks: dict[str, Callback] = {"monitor": monitor}
@@ -194,7 +235,8 @@ def _finish(
                 folder.discard()
             raise
     # A run with a folder has its replay in the checkpoint, so evaluation can have the memory.
-    steps, replay = loop.steps, loop.replay.state_dict() if folder.path is None else None
+    replay = loop.replay.state_dict() if folder.path is None else None
+    steps, reward_scale = loop.steps, loop.reward_scale
     del loop, saver
 
     weights_sha256 = hashlib.sha256(pack_weights(agent)).hexdigest()  # playing may change a part
@@ -205,7 +247,7 @@ def _finish(
             _say_how_to_resume(error, steps, folder.path)
         raise
     result = {
-        "format_version": checkpoint.FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "env": description.env,
         "method": description.method,
         "preset": config.preset,
@@ -214,13 +256,15 @@ def _finish(
         "scores": evaluation.scores,
         "mean_score": evaluation.mean_score,
         "lengths": evaluation.lengths,
+        "reward_scale": reward_scale,
         **monitor.costs(),
         "weights_sha256": weights_sha256,
+        "recipe_sha256": description.recipe_sha256,
         "commit": description.commit,
         "hardware": machine.hardware(agent.device, config.threads),
     }
     folder.write_json(RESULT, result)
-    return Run(agent, description.env, result, folder.path, replay, description.objects)
+    return Run(agent, description.env, result, folder.path, replay, description.recipe)
 
 
 def _run_to_the_end(loop: Loop, saver: Saver, monitor: Monitor) -> None:
@@ -245,7 +289,8 @@ def _run_to_the_end(loop: Loop, saver: Saver, monitor: Monitor) -> None:
 
 def _say_how_to_resume(error: Exception, steps: int, path: Path | None) -> None:
     if path is not None:
-        error.add_note(
+        blame_environment(
+            error,
             f"The run is saved at step {steps}. Once the environment is mended, "
-            f"`cdwm resume {path}` continues from there."
+            f"`cdwm resume {path}` continues from there.",
         )

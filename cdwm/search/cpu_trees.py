@@ -62,9 +62,20 @@ class CpuTrees:
         rule, rows = self.rule, np.empty(count * self.batch, np.int64)
         actions = np.empty(count * self.batch, np.int64)
         _walk_down(
-            self.links, self.numbers, self.prior, leaf, count, turn, rows, actions, *self.scores,
-            rule.gumbel, rule.min_range, self.noisy_logits, rule.ties,
-        )  # fmt: skip
+            self.links,
+            self.numbers,
+            self.prior,
+            leaf,
+            count,
+            turn,
+            rows,
+            actions,
+            *self.scores,
+            rule.gumbel,
+            rule.min_range,
+            self.noisy_logits,
+            rule.ties,
+        )
         state = torch.from_numpy(self.states.take(rows, 0))
         return state.to(self.dtype) if self.dtype in _HALVES else state, torch.from_numpy(actions)
 
@@ -134,9 +145,15 @@ def _completed_q(
 
 @compiled
 def _gumbel_root_scores(
-    links: Array, numbers: Array, prior: Array, b: int, min_range: float, logits: Array,
-    turn: int, out: Array,
-) -> None:  # fmt: skip
+    links: Array,
+    numbers: Array,
+    prior: Array,
+    b: int,
+    min_range: float,
+    logits: Array,
+    turn: int,
+    out: Array,
+) -> None:
     """Sequential halving: only the actions with `turn` visits compete."""
     scale, low, _, unseen_q, _ = _completed_q(links, numbers, prior, b, 0, min_range)
     for a in range(len(out)):
@@ -193,10 +210,21 @@ def _best(scores: Array, ties: Array, b: int, node: int) -> int:
 
 @compiled
 def _walk_down(
-    links: Array, numbers: Array, prior: Array, first: int, count: int, turn: int,
-    rows: Array, chosen: Array, at_root: Array, scores: Array,
-    gumbel: bool, min_range: float, root_logits: Array, ties: Array,
-) -> None:  # fmt: skip
+    links: Array,
+    numbers: Array,
+    prior: Array,
+    first: int,
+    count: int,
+    turn: int,
+    rows: Array,
+    chosen: Array,
+    at_root: Array,
+    scores: Array,
+    gumbel: bool,
+    min_range: float,
+    root_logits: Array,
+    ties: Array,
+) -> None:
     """Follow the best scores to an edge that has no node, and put a leaf there (lines 4 to 9)."""
     batch = len(prior)
     for b in range(batch):
@@ -224,9 +252,17 @@ def _walk_down(
 
 @compiled
 def _walk_up(
-    links: Array, numbers: Array, prior: Array, first: int, count: int,
-    logits: Array, value: Array, reward: Array, discount: Array, bonus: Array,
-) -> None:  # fmt: skip
+    links: Array,
+    numbers: Array,
+    prior: Array,
+    first: int,
+    count: int,
+    logits: Array,
+    value: Array,
+    reward: Array,
+    discount: Array,
+    bonus: Array,
+) -> None:
     """Fill in each leaf, and carry `r + bonus + gamma v` to the root (lines 10 to 15).
 
     As in Algorithm 2, only the action that creates the new leaf earns a bonus.
@@ -261,9 +297,14 @@ def _walk_up(
 
 @compiled
 def _root_totals(
-    links: Array, numbers: Array, prior: Array, min_range: float,
-    visits: Array, returns: Array, advantages: Array,
-) -> None:  # fmt: skip
+    links: Array,
+    numbers: Array,
+    prior: Array,
+    min_range: float,
+    visits: Array,
+    returns: Array,
+    advantages: Array,
+) -> None:
     for b in range(len(prior)):
         scale, low, _, unseen_q, _ = _completed_q(links, numbers, prior, b, 0, min_range)
         for a in range(prior.shape[2]):

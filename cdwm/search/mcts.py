@@ -77,9 +77,14 @@ class MCTS:
 
     @torch.inference_mode()
     def _simulate(
-        self, kind: type[CpuTrees | TensorTrees], step: Callable[[Tensor, Tensor], Step],
-        state: Tensor, logits: Tensor, value: Tensor, *noises: Any,
-    ) -> Any:  # fmt: skip
+        self,
+        kind: type[CpuTrees | TensorTrees],
+        step: Callable[[Tensor, Tensor], Step],
+        state: Tensor,
+        logits: Tensor,
+        value: Tensor,
+        *noises: Any,
+    ) -> Any:
         """Algorithm 2's loop. Returns the totals at the roots."""
         gumbel, choices = self.rule == "gumbel", logits.shape[1]
         rule = Rule(gumbel, float(self.min_value_range), *noises)
@@ -92,9 +97,12 @@ class MCTS:
         return trees.root_totals()
 
     def _simulate_on_device(
-        self, step: Callable[[Tensor, Tensor], Step], root: Root,
-        noises: tuple[Array | None, ...], graphs: Graphs | None,
-    ) -> RootTotals:  # fmt: skip
+        self,
+        step: Callable[[Tensor, Tensor], Step],
+        root: Root,
+        noises: tuple[Array | None, ...],
+        graphs: Graphs | None,
+    ) -> RootTotals:
         """The same on a GPU. The host waits for it once, to read the totals."""
         device = root.logits.device
         moved = [None if part is None else to_device(part, device).double() for part in noises]
@@ -108,9 +116,17 @@ class MCTS:
 
 @compiled
 def _choose(
-    gumbel: bool, noise: Array, logits: Array, visits: Array, returns: Array, advantages: Array,
-    action: Array, policy: Array, value: Array, q: Array,
-) -> None:  # fmt: skip
+    gumbel: bool,
+    noise: Array,
+    logits: Array,
+    visits: Array,
+    returns: Array,
+    advantages: Array,
+    action: Array,
+    policy: Array,
+    value: Array,
+    q: Array,
+) -> None:
     """Line 17: fill in a `Plan`. Compiled, as numpy's many calls would slow a small search."""
     batch, actions = logits.shape
     for b in range(batch):

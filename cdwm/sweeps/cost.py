@@ -12,8 +12,7 @@ from cdwm.devices.setup import using_threads
 from cdwm.envs import make_env
 from cdwm.envs.atari import ROMS
 from cdwm.learning.loop import Loop
-from cdwm.learning.pool import Pool
-from cdwm.runs.folder import METRICS
+from cdwm.runs.files.folder import METRICS
 from cdwm.runs.records import Record
 from cdwm.sweeps.job import Job, check_memory, peak_memory
 
@@ -50,7 +49,7 @@ def _seconds_per_step(job: Job) -> float:
     full = job.config
     pool_size = max(min(full.pool_size, _TIMED_POOL), full.segment_length)
     capacity = full.num_envs * full.segment_length
-    config = full.replace(pool_size=pool_size, replay_capacity=capacity)
+    config = full.replace(pool_size=pool_size, replay_capacity=capacity, warmup_steps=1)
     with using_threads(config.threads), contextlib.ExitStack() as stack:
         envs = [stack.enter_context(make_env(job.env, config)) for _ in range(config.num_envs)]
         # A sweep for a cluster's GPUs may be planned on a machine that has none.
@@ -58,11 +57,10 @@ def _seconds_per_step(job: Job) -> float:
         agent = Agent(job.task, config).to(device)
         stack.enter_context(agent.searching_in_graphs())
         loop = Loop(agent, envs)
-        collector, rng = loop.collector, loop.rng
-        play = _seconds(lambda: collector.step(agent.act(collector.observations, explore=True)))
-        reanalyse = _seconds(lambda: Pool(loop.replay, agent, rng)) * full.pool_size / pool_size
-        pool = Pool(loop.replay, agent, rng)
-        update = _seconds(lambda: float(loop.learner.update(pool.sample(rng))["value"]))
+        play = _seconds(lambda: loop.collector.step(loop.choose_actions()))
+        reanalyse = _seconds(loop.refresh_pool) * full.pool_size / pool_size
+        pool, learner = loop.refresh_pool(), loop.learner
+        update = _seconds(lambda: float(learner.update(pool.sample(config, loop.rng))["value"]))
     return play / full.num_envs + full.updates_per_step * (
         update + reanalyse / full.reanalyse_every
     )

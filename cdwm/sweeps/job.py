@@ -1,18 +1,20 @@
 """One run of a sweep."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from cdwm.config import VERSION_0_1, Config
+from cdwm.config import Config
 from cdwm.errors import InputError
 from cdwm.runs import memory
-from cdwm.runs.description import Description, read_result
-from cdwm.runs.folder import DESCRIPTION
+from cdwm.runs.files.description import Description, is_complete, read_result
+from cdwm.runs.files.folder import DESCRIPTION
 from cdwm.task import Task
+
+# These leave the agent as it is, but a run that has begun cannot make up for them.
+_RECORDING = {"precision", "snapshot_every", "coverage_every", "eval_every"}
 
 
 def folder_name(name: str) -> str:
@@ -35,16 +37,14 @@ class Job:
         found = Description.read(self.path)
         if (found.env, found.config.seed) != (self.env, self.config.seed):
             raise InputError(f"{self.path} holds a run of {found.env}, seed {found.config.seed}.")
-        # An older run goes on with the defaults of its day, unless another value is asked for.
-        stored = json.loads((self.path / DESCRIPTION).read_bytes())["config"]
-        if not stored.keys() >= VERSION_0_1.keys():
-            stored = {name: x for name, x in stored.items() if (name, x) not in VERSION_0_1.items()}
-        asked = self.config.changes_from(Config.from_preset(self.config.preset))
-        changes = found.config.changes_from(self.config)
-        if other := {name: x for name, x in changes.items() if name in stored or name in asked}:
+        usual = Config.from_preset(self.config.preset)
+        asked = {name for name, x in vars(self.config).items() if x != getattr(usual, name)}
+        # A run goes on with the defaults of its day, unless another value is asked for.
+        changes = found.config.changes_from(self.config).keys() - (set(found.inherited) - asked)
+        changes |= {x for x in asked & _RECORDING if vars(found.config)[x] != vars(self.config)[x]}
+        if other := {name: getattr(found.config, name) for name in sorted(changes)}:
             raise InputError(f"{self.path} holds a run with other settings: {other}.")
-        result = read_result(self.path)
-        return "finished" if result and result["steps"] == self.config.steps else "unfinished"
+        return "finished" if is_complete(read_result(self.path), self.config) else "unfinished"
 
 
 def check_memory(jobs: list[Job]) -> None:

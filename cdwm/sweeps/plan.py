@@ -4,25 +4,40 @@ import itertools
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from cdwm.agent import Agent
-from cdwm.config import PARTS, Config, check_setting
+from cdwm.config import Config, check_setting
 from cdwm.envs import standard_name
 from cdwm.envs.atari import ATARI100K
 from cdwm.envs.probe import probe
 from cdwm.errors import InputError, did_you_mean
 from cdwm.runs import memory
+from cdwm.runs.files.imports import note_own
+from cdwm.runs.files.migrate import recipe_name
 from cdwm.sweeps.cost import estimate
 from cdwm.sweeps.job import Job, folder_name
 from cdwm.sweeps.running import Outcome, run_all
 from cdwm.tables import read_text
 from cdwm.task import Task
+from cdwm.validation import LARGEST_SEED, check_type
 
 MAX_JOBS = 100_000
-_FILE_KEYS = "games", "seeds", "out", "settings", "variants"
+
+
+class _SweepFile(TypedDict, total=False):
+    games: list[str]
+    seeds: list[Annotated[int, Field(ge=0, le=LARGEST_SEED)]]
+    out: str
+    settings: dict[str, Any]
+    variants: dict[str, dict[str, Any]]
+
+
+_FILE_KEYS = tuple(_SweepFile.__annotations__)
 
 
 class Sweep:
@@ -46,7 +61,7 @@ class Sweep:
         groups = (ATARI100K if str(game).lower() == "atari100k" else [game] for game in games)
         names = list(dict.fromkeys(map(standard_name, itertools.chain(*groups))))
         seeds = list(dict.fromkeys(itertools.islice(seeds, MAX_JOBS + 1)))
-        variants = variants or {Config.from_preset(**settings).method_name(): {}}
+        variants = variants or {recipe_name(Config.from_preset(**settings), {}): {}}
         if not 0 < len(names) * len(seeds) * len(variants) <= MAX_JOBS:
             raise InputError(f"A sweep needs a game and a seed, and at most {MAX_JOBS:,} runs.")
         for group in names, variants:
@@ -58,6 +73,7 @@ class Sweep:
             if "seed" in own or "seed" in settings:
                 raise InputError("A sweep takes `seeds`, not the setting `seed`.")
             config = Config.from_preset(**settings | dict(own))
+            note_own([*names, *config.own_parts.values()])
             cells += [(method, name, probe(name, config).task, config) for name in names]
             _check_own_parts(cells[-1][2], config)
         self.jobs = [  # seed by seed, so that a sweep cut short still covers every game
@@ -76,14 +92,18 @@ class Sweep:
             found = tomllib.loads(read_text(Path(path)))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from error
-        for key, value in found.items():
+        for key in found:
             if key not in _FILE_KEYS:
                 raise InputError(
                     f"{path} has an unknown key {key!r}.{did_you_mean(key, _FILE_KEYS, 0.75)} "
                     f"The keys are {', '.join(_FILE_KEYS)}; config fields go under [settings]."
                 )
-            if not _is_valid(key, value):
-                raise InputError(f"In {path}, {key} must be like {_EXAMPLES[key]}, not {value!r}.")
+        if isinstance(found.get("games"), str):
+            found["games"] = [found["games"]]
+        try:
+            check_type("", found, _SweepFile)
+        except InputError as error:
+            raise InputError(f"In {path}, {error}") from None
         settings = _checked_settings(found.pop("settings", {}), path, "settings")
         for name, own in found.get("variants", {}).items():
             found["variants"][name] = _checked_settings(own, path, f"variants.{name}")
@@ -116,7 +136,7 @@ def _checked_settings(table: dict[str, Any], path: str | Path, heading: str) -> 
 
 def _check_own_parts(task: Task, config: Config) -> None:
     """Each run is a new process, which must be able to import them."""
-    own = [part for name in PARTS if ":" in (part := getattr(config, name))]
+    own = config.own_parts.values()
     for part in own:
         if part.startswith("__main__:") or "<locals>" in part:
             raise InputError(
@@ -126,24 +146,3 @@ def _check_own_parts(task: Task, config: Config) -> None:
     if own:
         memory.check_fits(task, config, torch.device("cpu"), training=False)
         Agent(task, config)
-
-
-_EXAMPLES = {
-    "games": '["Pong", "Boxing"]',
-    "seeds": "[0, 1, 2]",
-    "out": '"runs/ablations"',
-    "settings": "a table [settings]",
-    "variants": "tables [variants.NAME]",
-}
-
-
-def _is_valid(key: str, value: Any) -> bool:
-    if key == "games":
-        return isinstance(value, str) or (
-            isinstance(value, list) and all(isinstance(game, str) for game in value)
-        )
-    if key == "seeds":
-        return isinstance(value, list) and all(type(x) is int and 0 <= x < 2**32 for x in value)
-    if key == "variants":
-        return isinstance(value, dict) and all(isinstance(v, dict) for v in value.values())
-    return isinstance(value, str if key == "out" else dict)

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from cdwm.devices.choice import find_device
 from cdwm.errors import InputError
 from cdwm.runs import memory
-from cdwm.runs.description import read_result
+from cdwm.runs.files.description import read_result
 from cdwm.sweeps.job import Job, check_memory, peak_memory
 
 _CONNECT_SECONDS = 30
@@ -67,7 +67,7 @@ def _outcome(job: Job, error: str | None) -> Outcome:
 
 
 def _order(job: Job) -> str:
-    """A job as one line of JSON, for `cdwm.sweeps.child`."""
+    """A job as one line of JSON, for `cdwm.cli.child`."""
     order: dict[str, Any] = {"env": job.env, "method": job.method, "config": vars(job.config)}
     order["imports"] = [os.path.abspath(folder) for folder in sys.path]  # for a user's own modules
     return json.dumps(order | {"path": str(job.path.absolute())})
@@ -81,14 +81,18 @@ def run_child(
     environment = os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)  # to find a user's module:Id
     stop = stop or threading.Event()
-    command = [sys.executable, "-m", "cdwm.sweeps.child", order]
+    command = [sys.executable, "-m", "cdwm.cli.child", order]
     try:
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment,
+                command,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=environment,
                 start_new_session=True,  # Ctrl-C reaches it once, through its stdin closing
-            )  # fmt: skip
+            )
             with child:
                 while child.poll() is None and not stop.wait(0.1):
                     pass
@@ -157,6 +161,12 @@ def _locally(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str |
         executor.shutdown()
 
 
+def _offers_gpu(dask_worker: Any = None) -> bool:
+    import distributed
+
+    return "GPU" in (dask_worker or distributed.get_worker()).state.total_resources
+
+
 def _on_dask(jobs: list[Job], address: str) -> Generator[tuple[Job, str | None], None, None]:
     """If a worker dies, Dask gives its task to another, where the run resumes."""
     try:
@@ -168,11 +178,12 @@ def _on_dask(jobs: list[Job], address: str) -> Generator[tuple[Job, str | None],
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        client.wait_for_workers(1)
-        offers = client.run(lambda dask_worker: "GPU" in dask_worker.state.total_resources)
+        # An adaptive cluster starts no worker until a task is waiting, so the question is a task.
+        has_gpus = client.submit(_offers_gpu, pure=False).result()
+        has_gpus = has_gpus or any(client.run(_offers_gpu, on_error="ignore").values())
         futures = {}
         for place, job in enumerate(jobs):
-            wants = {"GPU": 1} if any(offers.values()) and job.config.device != "cpu" else None
+            wants = {"GPU": 1} if has_gpus and job.config.device != "cpu" else None
             future = client.submit(
                 run_child, _order(job), pure=False, priority=-place, resources=wants
             )

@@ -1,14 +1,15 @@
 """The reference pages, read off the source."""
 
 import contextlib
-import dataclasses
 import importlib
 import io
 import math
 
 import cdwm
 from cdwm import cli
-from cdwm.config import PRESETS
+from cdwm.cli.commands import COMMANDS
+from cdwm.config import kind_of, settings_by_topic
+from cdwm.presets import PRESETS
 
 
 def pages() -> dict[str, str]:
@@ -18,28 +19,33 @@ def pages() -> dict[str, str]:
 def config_page() -> str:
     lines = [
         "# Config\n",
-        "Each field of `cdwm.Config` is also a flag: `batch_size` is `--batch-size`.\n",
-        "| field | meaning | allowed | `laptop` | other presets |\n|---|---|---|---|---|",
+        "Each field of `cdwm.Config` is also a flag: `batch_size` is `--batch-size`.",
     ]
     presets = {name: cdwm.Config.from_preset(name) for name in PRESETS}
-    for field in dataclasses.fields(cdwm.Config):
-        rules, values = field.metadata, {k: getattr(v, field.name) for k, v in presets.items()}
-        allowed = ", ".join(rules.get("choices", ()))
-        if type(field.default) in (int, float):
-            allowed = f"from {rules['low']}" + (f" to {rules['high']}" * (rules["high"] < math.inf))
-        others = [f"`{name}` {value}" for name, value in values.items() if value != field.default]
-        cells = f"`{field.name}`", rules["doc"], allowed, field.default, "<br>".join(others)
-        lines.append(f"| {' | '.join(map(str, cells))} |")
+    for topic, settings in settings_by_topic().items():
+        lines += [f"\n## {topic}\n", "| field | meaning | allowed | `laptop` | other presets |"]
+        lines.append("|---|---|---|---|---|")
+        for field in settings:
+            rules, usual = field.metadata, "unset" if field.default is None else field.default
+            allowed = ", ".join(rules.get("choices", ()))
+            if kind_of(field) in (int, float):
+                allowed = f"from {rules['low']}" + f" to {rules['high']}" * (
+                    rules["high"] < math.inf
+                )
+            values = {name: getattr(config, field.name) for name, config in presets.items()}
+            others = [f"`{name}` {x}" for name, x in values.items() if x != field.default]
+            cells = f"`{field.name}`", rules["doc"], allowed, usual, "<br>".join(others)
+            lines.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(lines) + "\n"
 
 
 def cli_page() -> str:
     sections = ["# Command line\n\n`train` and `sweep` also take every [config field](config.md)."]
-    for command in cli.COMMANDS:
+    for command in COMMANDS:
         with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
             cli.main([command, "--help"])
         _, about, *groups = printed.getvalue().split("\n\n")  # the first part is the long usage
-        flags = "\n\n".join(group for group in groups if not group.startswith("settings"))
+        flags = "\n\n".join(group for group in groups if "settings" not in group[:12])
         sections.append(f"## cdwm {command}\n\n{about}\n\n```text\n{flags.rstrip()}\n```")
     return "\n\n".join(sections) + "\n"
 

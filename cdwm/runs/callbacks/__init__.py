@@ -1,0 +1,1 @@
+"""What watches the training loop: the run's own logs and warnings, and a user's functions."""

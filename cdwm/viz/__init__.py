@@ -1,1 +1,0 @@
-"""Figures, films and printed tables. They draw results that were computed elsewhere."""

@@ -1,0 +1,80 @@
+"""What the manual, the reference and the notebooks of version 0.1 show still works.
+
+`stored/released.json` holds their code, their commands, and the reference's names and flags.
+"""
+
+import ast
+import inspect
+import json
+import os
+import pkgutil
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cdwm.cli import main
+from tests.test_docs import PAGES, assert_parses, samples
+
+ROOT = Path(__file__).parent.parent
+RELEASED = json.loads((ROOT / "tests/stored/released.json").read_text())
+
+
+class WithoutClaims(ast.NodeTransformer):
+    """A notebook's assertions are of figures, which move with the defaults."""
+
+    def visit_Assert(self, node):
+        return ast.Expr(node.test)
+
+
+def code(cells):
+    return ast.unparse(WithoutClaims().visit(ast.parse("\n".join(cells))))
+
+
+def todays(name):
+    """The code that other tests run already."""
+    if name.endswith(".md"):
+        return [code(samples(page, "python")) for page in PAGES]
+    cells = json.loads((ROOT / name).read_bytes())["cells"] if (ROOT / name).exists() else []
+    return [code(["".join(c["source"]) for c in cells if c["cell_type"] == "code"][1:])]
+
+
+@pytest.mark.parametrize("name", RELEASED["programs"])
+def test_a_released_program_is_still_in_the_docs_or_still_runs(name, tmp_path):
+    program = code(RELEASED["programs"][name])
+    if any(program in each for each in todays(name)):
+        return
+    (tmp_path / "results").symlink_to(ROOT / "results")
+    (folder := tmp_path / "notebooks").mkdir()
+    for file in "data", "pong-decoder.safetensors":
+        (folder / file).symlink_to(ROOT / "notebooks" / file)
+    (tmp_path / "program.py").write_text(f"from IPython.display import display\n{program}", "utf-8")
+    done = subprocess.run(
+        [sys.executable, tmp_path / "program.py"],
+        cwd=tmp_path if name.endswith(".md") else folder,
+        env=os.environ | {"MPLBACKEND": "agg"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2_000:]
+
+
+def test_the_released_commands_still_parse(monkeypatch):
+    assert_parses(RELEASED["commands"], monkeypatch)
+
+
+def test_the_references_names_and_their_parameters_remain():
+    for name, parameters in RELEASED["names"].items():
+        found = pkgutil.resolve_name(name)
+        if parameters:
+            assert set(parameters.split()) <= inspect.signature(found).parameters.keys(), name
+
+
+@pytest.mark.parametrize("command", RELEASED["flags"])
+def test_the_references_flags_remain(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    shown = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+    assert set(RELEASED["flags"][command].split()) <= shown
