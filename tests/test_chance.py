@@ -55,21 +55,13 @@ def test_the_lakes_optimum_is_the_known_one():
     assert 0.735 < chance.lake_score(best) < chance.lake_score()  # it ignores the time that is left
 
 
-@pytest.mark.parametrize(
-    ("case", "tolerance"),  # more outcomes and longer waits take more updates to get as close
-    [
-        pytest.param("even odds", 0.2, marks=pytest.mark.xfail(reason="this seed is off by 0.43")),
-        ("four outcomes", 0.4),
-        ("two steps' delay", 0.5),
-        ("odds of 4 to 1", 0.25),
-    ],
-)
-def test_a_call_made_before_the_toss_is_imagined_at_its_worth(case, tolerance):
+@pytest.mark.parametrize("case", chance.DRAWS)
+def test_a_call_made_before_the_toss_is_imagined_at_its_worth(case):
     make = functools.partial(toys.CalledCoin, **chance.DRAWS[case])
-    run = chance.trained(make, 2, preset="tiny")
+    run = chance.trained(make, 2, preset="tiny", steps=8_000, decay_steps=8_000)
     assert run.result["mean_score"] == 1  # so in its replay, a call pays about 1
     imagined = chance.imagined_call(run.agent, make(), 2)
-    assert imagined == pytest.approx(make().blind_reward(2), abs=tolerance)
+    assert imagined == pytest.approx(make().blind_reward(2), abs=0.25)
 
 
 def test_a_plain_unroll_takes_the_news_in_a_call_for_its_effect():

@@ -137,7 +137,7 @@ def test_an_agent_that_sees_vectors_is_refused(capsys):
 
 
 def test_the_courses_decoder_belongs_to_the_shipped_agent_and_to_no_other():
-    """If the agent is replaced, docs/audit.md has the command that makes a new one."""
+    """If the agent is replaced, CONTRIBUTING.md has the command that makes a new one."""
     agent, file = cdwm.load_run(ROOT / "results/agents/Pong").agent, "pong-decoder.safetensors"
     read_decoder(agent, ROOT / "notebooks" / file)
     agent.model.encoder.to_latent.bias.data[0] += 1e-3

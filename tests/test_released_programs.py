@@ -22,15 +22,19 @@ ROOT = Path(__file__).parent.parent
 RELEASED = json.loads((ROOT / "tests/stored/released.json").read_text())
 
 
-class WithoutClaims(ast.NodeTransformer):
+class WithoutFigures(ast.NodeTransformer):
     """A notebook's assertions are of figures, which move with the defaults."""
 
+    def __init__(self, keep_expressions):
+        self.keep_expressions = keep_expressions
+
     def visit_Assert(self, node):
-        return ast.Expr(node.test)
+        outline = re.sub(r"-?[\d.]*\d", "", ast.unparse(node.test))
+        return ast.Expr(node.test if self.keep_expressions else ast.Constant(outline))
 
 
-def code(cells):
-    return ast.unparse(WithoutClaims().visit(ast.parse("\n".join(cells))))
+def code(cells, to_run=False):
+    return ast.unparse(WithoutFigures(to_run).visit(ast.parse("\n".join(cells))))
 
 
 def todays(name):
@@ -42,15 +46,17 @@ def todays(name):
 
 
 @pytest.mark.parametrize("name", RELEASED["programs"])
-def test_a_released_program_is_still_in_the_docs_or_still_runs(name, tmp_path):
-    program = code(RELEASED["programs"][name])
-    if any(program in each for each in todays(name)):
-        return
+def test_a_released_program_still_runs(name, tmp_path):
+    cells = RELEASED["programs"][name]
+    if any(code(cells) in each for each in todays(name)):
+        pytest.skip("The same code is in today's docs, where other tests run it.")
     (tmp_path / "results").symlink_to(ROOT / "results")
     (folder := tmp_path / "notebooks").mkdir()
     for file in "data", "pong-decoder.safetensors":
         (folder / file).symlink_to(ROOT / "notebooks" / file)
-    (tmp_path / "program.py").write_text(f"from IPython.display import display\n{program}", "utf-8")
+    (tmp_path / "program.py").write_text(
+        f"from IPython.display import display\n{code(cells, True)}", "utf-8"
+    )
     done = subprocess.run(
         [sys.executable, tmp_path / "program.py"],
         cwd=tmp_path if name.endswith(".md") else folder,

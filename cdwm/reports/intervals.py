@@ -81,6 +81,8 @@ def over_runs(scores: list[Array], rng: np.random.Generator, times: int) -> dict
         # Halved, since the game that varies most may by chance have runs that agree.
         freedom = max(_freedom(parts, sizes) / 2, sizes.min() - 1)
         found[name] = _t_interval(float(whole[name]), np.mean(moves**2) ** 0.5, freedom)
+    if gap := found["optimality_gap"]:
+        gap[0] = max(gap[0], 0.0)
     # Noise shifts a median of means in a way that resampling cannot see. But it rises with each
     # of them, so it lies between the medians of their own intervals' ends.
     ends = [mean_interval(game) or [game.mean()] * 2 for game in scores]
