@@ -65,6 +65,7 @@ def read(tmp_path):
         ("game,A\nPong,1\nhuman_normalized_mean,0.6", {"A": [1]}, "summaries"),
         ("game,seed,reward,length\nPong,0,3,900", {"mine": [3]}, "not read: length"),
         ("game,seed,eval/return,x\nPong,0,3,7", {"mine": [3]}, "not read: x"),
+        ("game,no_kl,lr=0.1\nPong,1,2", {"no_kl": [1], "lr=0.1": [2]}, ""),
         ("game,A,B,lr\nPong,1,2,0.5", {"A": [1], "B": [2]}, "not read: lr"),
         ("method,game,score\nlow,Pong,1\nnone,Pong,2", {"low": [1], "none": [2]}, ""),
         ('game,score,notes\nPong,1,"two\nlines"\nPong,2,', {"mine": [1, 2]}, "not read: notes"),

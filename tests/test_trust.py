@@ -29,6 +29,7 @@ COMMANDS = (
     "evaluate run",
     "audit run --states 2 --horizon 1",
     "imagine run --updates 1 --play-steps 16",
+    "figure figure3 run",
     "resume run --steps 96",
 )
 pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding environment")

@@ -15,7 +15,9 @@ from cdwm.errors import InputError, printable
 from cdwm.identify.models import MODELS
 from cdwm.reports.columns import ROLES
 from cdwm.reports.formats import STYLES
+from cdwm.runs.files.imports import import_trusted
 from cdwm.runs.films import check_place
+from cdwm.runs.records import find_runs
 from cdwm.style import plotting_style
 
 
@@ -58,7 +60,10 @@ def figure(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--baseline", metavar="METHOD", help="for bonuses: show differences from it"
     )
+    parser.add_trust()
     options = parser.parse(arguments)
+    for _, run, _, _ in find_runs(options["path"]) if "trust" in options else ():
+        import_trusted([run.env, *run.config.own_parts.values()])  # Figures 3 and 4 play the runs
     out = options.get("out", Path(f"{options['name']}.png"))
     _check_plot(out)
     inputs = [options[name] for name in ("path", "baseline") if name in options]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,7 @@ def stages(path: Path) -> list[dict[str, Any]]:
         found = []
         for step in sorted({0, kept[0], kept[(len(kept) - 1) // 2], kept[-1]}):
             agent = load_run(path, step=step).agent if step else Agent(run.agent.task, run.config)
-            result = audit(agent, run.env, controls=False)
+            result = audit(replace(run, agent=agent), controls=False)
             paths, rng = result.paths(), np.random.default_rng(0)
             acting = np.delete(paths["f_agent"], result.noop, 1)  # the no-op's is always zero
             effects = acting[

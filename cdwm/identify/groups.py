@@ -7,9 +7,12 @@ from scipy.special import stdtrit
 
 from cdwm.devices.arrays import Array
 
+MOST_GROUPS = 4_096  # beyond this, several are pooled into one, to bound the time and the memory
+
 
 def rows_of(group: Array) -> Iterator[Array]:
     """Each group's rows, from `[rows]` numbered from 0."""
+    group = group % MOST_GROUPS
     yield from np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
 
 

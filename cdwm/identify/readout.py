@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from cdwm.devices.arrays import Array
-from cdwm.identify.groups import held_out, rows_of
+from cdwm.identify.groups import MOST_GROUPS, held_out, rows_of
 from cdwm.model.dynamics import DualPathDynamics, Dynamics
 
 BLOCK = 4_096  # rows at a time, so that memory does not grow with the data
@@ -95,8 +95,7 @@ class Readout:
         `trend` is the part of each row's drift that the network leaves out.
         """
         count, weights = len(self.state), torch.cat(_weights(self.dynamics), 1).T.double()
-        # Groups are pooled into at most BLOCK, to bound the memory.
-        member = (torch.arange(count) if group is None else torch.from_numpy(group)) % BLOCK
+        member = (torch.arange(count) if group is None else torch.from_numpy(group)) % MOST_GROUPS
         groups, taken = int(member.max()) + 1, torch.bincount(self.action).tolist()
 
         def parts(rows: slice) -> Iterator[tuple[int, Tensor, Tensor]]:
@@ -128,12 +127,12 @@ class Readout:
         inverse = torch.linalg.inv(self.gram + _INTERVAL_DAMPING * self.identity)
         for rows, features in self._blocks(None if group is None else rows_of(group)):
             pull, residual = features @ inverse, self.change[rows] - features @ weights
-            if group is None:  # as if held out
-                residual /= 1 - (pull * features).sum(-1, keepdim=True).clamp(max=0.9)
+            reach = pull @ mean_features.T  # how far each row's residual moves each mean
+            if group is None:
+                residual /= 1 - (pull * features).sum(-1, keepdim=True).clamp(max=0.9)  # held out
+                sums.index_add_(0, member[rows], reach[:, :, None] * residual[:, None])
             else:
                 arrays = residual.numpy(), features.numpy(), pull.numpy()
-                residual = torch.from_numpy(held_out(*arrays))
-            moves = (pull @ mean_features.T)[:, :, None] * residual[:, None]
-            sums.index_add_(0, member[rows], moves)
+                sums[member[rows[0]]] += reach.T @ torch.from_numpy(held_out(*arrays))
         variances = (sums - sums.mean(0)).square().sum(0) * groups / max(groups - 1, 1)
         return means.numpy(), variances.sqrt().numpy()

@@ -31,6 +31,7 @@ _MEASUREMENT = re.compile(
     r"loss|length|len|lr|rate|epsilon|eps|entropy|gamma|batch|size|duration|elapsed|kl|grad|"
     r"updates|lives|temperature|params|success|accuracy"
 )
+_A_VARIANT = re.compile(r"(?i)\d|\+|(?<![a-z])(no|with|without|w/o?|low|high|small|large)(?![a-z])")
 _PHASES = {"train", "training", "eval", "evaluation", "test", "best", "final", "last", "episode"}
 
 _SPREADS = r"std|stdev|stddev|sd|se|sem|stderr|ci\d*|±|\+/?|hns|normali[sz]ed|seconds|hours"
@@ -205,7 +206,8 @@ class ColumnRoles:
 
     def _without_measurements(self, indices: list[int]) -> list[int]:
         """Of columns that may be methods, those that are. Finds the score's, if one is named so."""
-        indices = [index for index in indices if not is_measurement(self.names[index])]
+        logged = (index for index in indices if is_measurement(self.names[index]))
+        indices = sorted({*indices} - {i for i in logged if not _A_VARIANT.search(self.names[i])})
         words = {index: set(words_of(self.names[index])) for index in indices}
         scored = [index for index in indices if words[index] & _SCORE_WORDS]
         is_general = [words[i] <= _SCORE_WORDS | _PHASES | {"mean", "avg", "ep"} for i in scored]

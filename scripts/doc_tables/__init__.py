@@ -30,7 +30,11 @@ TABLES = {  # by page, and by how the table's header starts
         "game | agent": atari.ablations,
         "world | bonus": studies.exploration,
     },
-    "docs/identify.md": {"anchor | relative": studies.toy_anchors, "rows | 1,000": studies.rate},
+    "docs/identify.md": {
+        "anchor | relative": studies.toy_anchors,
+        "rows | 1,000": studies.rate,
+        "model | RMSE": studies.policy_change,
+    },
     "docs/speed.md": {
         "rule | simulations": studies.searches,
         "our work": studies.training,

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 
 from cdwm import experiments
+from cdwm.reports.intervals import difference
 from cdwm.runs.records import find_runs
 from scripts.doc_tables.cells import RESULTS, Rows, listed, score, share
 
@@ -62,6 +63,18 @@ def rate() -> Rows:
         "RMSE of `f_agent`",
         *_read("identify/rate").groupby("rows").f_agent_rmse.mean().map("{:.3f}".format),
     ]
+
+
+def policy_change() -> Rows:
+    fits = _read("identify/policy_change").set_index("seed").groupby("model", sort=False)
+    for model, own in fits:
+        gap = difference(own.changed_policy_rmse, fits.get_group("monolithic").changed_policy_rmse)
+        errors = (f"{x.mean():.3f}" for x in (own.same_policy_rmse, own.changed_policy_rmse))
+        yield [
+            f"`{model}`",
+            *errors,
+            share(gap["value"], gap["interval"], "z.3f") * bool(gap["interval"]),
+        ]
 
 
 def ablations() -> Rows:

@@ -45,6 +45,13 @@ def check_trusted(names: Iterable[str], trust: bool) -> None:
         _make_importable(place)
 
 
+def import_trusted(names: list[str]) -> None:
+    """From then on, `check_trusted` lets these through."""
+    check_trusted(names, trust=True)
+    for module in filter(_find, _modules(names)):
+        importlib.import_module(module)
+
+
 def _modules(names: Iterable[str]) -> list[str]:
     return [module for name in names if (module := name.rpartition(":")[0])]
 

@@ -67,18 +67,18 @@ def log_text(rows: pd.DataFrame) -> str:
 def missing_landmarks(log: pd.DataFrame, landmarks: list[dict[str, Any]], path: Path) -> bool:
     """Whether `log` lacks one of these rows, which the run wrote. Refuses another run's log."""
     for landmark in landmarks:
-        there = log[log.step >= landmark["step"]]
-        if there.empty:
+        if not (log.step >= landmark["step"]).any():
             return True
-        row = there.iloc[0]
-        # A spreadsheet may keep only three digits.
-        if row.step != landmark["step"] or any(
-            isinstance(row.get(name), float) and not math.isclose(row[name], x, rel_tol=0.01)
-            for name, x in landmark.items()
-            if x == x
-        ):
+        rows = log[log.step == landmark["step"]].to_dict("records")
+        if not any(_is_like(row, landmark) for row in rows):
             raise InputError(
                 f"{path} is not this run's: it lacks the row that was written at step "
                 f"{landmark['step']}. Put back this run's own, or move it away."
             )
     return False
+
+
+def _is_like(row: dict[str, Any], written: dict[str, Any]) -> bool:
+    """A spreadsheet may keep only three digits."""
+    numbers = (name for name in written if isinstance(row.get(name), float))
+    return all(math.isclose(row[name], written[name], rel_tol=0.01) for name in numbers)
