@@ -21,7 +21,7 @@ ONE = {("mine", "Pong"): [1]}
 TAGGED = "game,seed,tag,step,value\nPong,0,return,100,11\nPong,0,loss,104,0.02"
 SPELLINGS = {
     "Pong": ["pong", "PongNoFrameskip-v4", "ALE/Pong-v5", "atari_pong", "PONG"],
-    "Qbert": ["Q*bert", "qbert", "atari100k_qbert"],
+    "Qbert": ["Q*bert", "qbert", "atari100k_qbert", "Qbert&nbsp;"],
     "MsPacman": ["Ms. Pac-Man", "ms_pacman", "Ms Pacman"],
     "UpNDown": ["Up and Down", "up_n_down", "Up'n Down"],
     "Jamesbond": ["James Bond", "atari_james_bond", "jamesbond.bin"],

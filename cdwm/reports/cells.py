@@ -1,6 +1,8 @@
 """What one cell of a score table says: a game, a score, or some words."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -31,6 +33,7 @@ def plain(cell: str) -> str:
 @lru_cache(1024)
 def atari_game(name: str) -> str | None:
     """Also as other codebases and papers spell it: `atari_pong`, `Up and Down`."""
+    name = unicodedata.normalize("NFKC", html.unescape(name))
     bare = re.sub(r"[\W_]", "", _ADDED_TO_GAMES.sub("", name.casefold()))
     return find_game(name) or find_game(bare) or _OTHER_NAMES.get(bare)
 
