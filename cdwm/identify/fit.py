@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from cdwm.anchors import ANCHORS, usable_anchor
+from cdwm.devices.arrays import Array
 from cdwm.devices.setup import using_threads
 from cdwm.errors import InputError
 from cdwm.identify import checks, models
-from cdwm.identify.baselines import regress
+from cdwm.identify.baselines import linear_residuals, regress
 from cdwm.identify.data import as_data
-from cdwm.identify.groups import t_factors
+from cdwm.identify.groups import design_effect, t_factors
 from cdwm.identify.readout import Readout
 from cdwm.identify.result import DynamicsFit
 from cdwm.identify.units import Units
@@ -85,6 +86,8 @@ def fit_dynamics(
     change = torch.from_numpy((data.next_state - data.state - trend) / units.change_spread).float()
     tensors = state, torch.from_numpy(data.action), change
     group = data.episode
+    shared = 1.0 if group is None else design_effect(linear_residuals(data, data.inputs)[2], group)
+    is_shared = shared > 2
 
     with using_threads(threads=1), torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
@@ -92,19 +95,23 @@ def fit_dynamics(
             model, state.shape[1], actions, hidden_size, anchor, noop_index, leak
         )
         dynamics = models.with_outputs(dynamics, len(data.names))
-        _descend(dynamics, *tensors, anchor_weight, updates)
-        readout = Readout(dynamics, *tensors, anchor_weight)
+        _descend(dynamics, *tensors, anchor_weight, updates, group if is_shared else None)
+        readout = Readout(dynamics, *tensors, anchor_weight, shared)
         readout.solve()
         offsets = torch.from_numpy(trend / units.change_spread)
         means, errors = readout.means_and_errors(actions, noop_index or 0, offsets, group)
 
     factors = t_factors(data.action, group, noop_index)
     margins = np.r_[factors[noop_index or 0], factors, factors][:, None] * errors
-    estimates = np.stack([means, means - margins, means + margins]) * units.change_spread
+    means, margins = means * units.change_spread, margins * units.change_spread
+    linear = regress(data, data.inputs, noop_index, group)
+    if is_shared:  # damping hides some of the network's doubt, so take in the line's interval too
+        margins[1:] = np.maximum(margins[1:], abs(np.tile(linear[1:], (2, 1)) - means[1:]).max(0))
+    estimates = np.stack([means, means - margins, means + margins])
     others = {
         "effects_on_treated": estimates[:, 1 + actions :],
         "unadjusted": regress(data, data.inputs[:, :0], noop_index, group),
-        "linear": regress(data, data.inputs, noop_index, group),
+        "linear": linear,
     }
     estimates = estimates[:, : 1 + actions]
     fit = DynamicsFit(dynamics, data, model, anchor, noop_index, units, estimates, others)
@@ -119,8 +126,12 @@ def _descend(
     change: Tensor,
     anchor_weight: float,
     updates: int,
+    group: Array | None,
 ) -> None:
-    """AdamW, keeping the weights that do best on held-out rows: small tables overfit quickly."""
+    """AdamW, keeping the weights that do best on held-out rows: small tables overfit quickly.
+
+    With `group`, whole groups are held out, as far as the count allows.
+    """
 
     def loss(rows: Tensor) -> Tensor:
         drift, effect = dynamics.split(state[rows], action[rows])
@@ -130,6 +141,8 @@ def _descend(
 
     held = min(int(_HELD_OUT_SHARE * len(state)), _MAX_HELD_OUT)
     order = torch.randperm(len(state))
+    if group is not None:
+        order = torch.randperm(group.max() + 1)[group].argsort(stable=True)
     held_out, training = order[:held] if held else order, order[held:]
     decay = _PRIOR_ROWS / max(len(state), 1_000)
     optimiser = torch.optim.AdamW(dynamics.parameters(), weight_decay=decay, fused=True)

@@ -18,6 +18,7 @@ from cdwm.model.dynamics import DualPathDynamics, Dynamics
 BLOCK = 4_096  # rows at a time, so that memory does not grow with the data
 _DAMPING = 1.0  # in squared standardised units: about one row's worth of doubt
 _INTERVAL_DAMPING = 1e-3  # less, because gradient descent has fitted some noise already
+_SHARED_DAMPING = 0.1
 
 
 def _output_layers(dynamics: Dynamics) -> list[nn.Linear]:
@@ -43,11 +44,15 @@ class Readout:
         action: Tensor,
         change: Tensor,
         anchor_weight: float,
+        design_effect: float = 1.0,
     ) -> None:
         self.dynamics, self.state, self.action, self.change = dynamics, state, action, change
         # Assumption (vi-b) holds for a penalty of any weight, so damping must yield to a faint one.
         is_penalty = getattr(dynamics, "anchor", None) == "penalty" and anchor_weight > 0
         self.damping = _DAMPING * (min(max(anchor_weight, 1e-6), 1) if is_penalty else 1)
+        # Rows that share their noise would let the regression learn each group's by heart.
+        self.damping *= design_effect
+        self.interval_damping = _INTERVAL_DAMPING + _SHARED_DAMPING * (design_effect - 1)
         # A twin whose output weights are the identity returns the features themselves.
         self.widths = [weight.shape[1] for weight in _weights(dynamics)]
         self.twin, self.identity = copy.deepcopy(dynamics), torch.eye(sum(self.widths))
@@ -124,7 +129,7 @@ class Readout:
         means = sums.sum(0)
         sums -= shares[:, :, None] * means
 
-        inverse = torch.linalg.inv(self.gram + _INTERVAL_DAMPING * self.identity)
+        inverse = torch.linalg.inv(self.gram + self.interval_damping * self.identity)
         for rows, features in self._blocks(None if group is None else rows_of(group)):
             pull, residual = features @ inverse, self.change[rows] - features @ weights
             reach = pull @ mean_features.T  # how far each row's residual moves each mean

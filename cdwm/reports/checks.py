@@ -106,7 +106,8 @@ def check_methods(scores: pd.DataFrame, layout: ColumnRoles) -> None:
     scores = scores[scores.method.isin(guessed) & ~scores.method.str.lower().isin(REFERENCES)]
     sizes = scores.value.abs().where(scores.value != 0).groupby(scores.method).median()
     for method, own in scores.groupby("method") if len(sizes) > 1 else ():
-        is_constant = own.game.nunique() > 1 and own.value.nunique() == 1 and own.value.any()
+        should_vary = own.game.nunique() > 1 or len(own) > 2
+        is_constant = should_vary and own.value.nunique() == 1 and own.value.any()
         is_impossible = (own.value.abs() > own.game.map(_MOST)).any()
         is_apart = abs(np.log(sizes[method] / sizes.drop(method))).min() > np.log(_OUT_OF_SCALE)
         if is_constant or is_impossible or is_apart:

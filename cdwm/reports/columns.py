@@ -29,7 +29,7 @@ OUR_OWN = {"cpu_seconds", "commit"}  # of the tables in `results/`
 _SCORE_WORDS = {"score", "scores", "return", "returns", "reward", "rewards", "rew"}
 _MEASUREMENT = re.compile(
     r"loss|length|len|lr|rate|epsilon|eps|entropy|gamma|batch|size|duration|elapsed|kl|grad|"
-    r"updates|lives|temperature|params|success|accuracy"
+    r"updates|lives|temperature|params|success|accuracy|time|secs?|minutes|epochs?|episodes|fps"
 )
 _A_VARIANT = re.compile(r"(?i)\d|\+|(?<![a-z])(no|with|without|w/o?|low|high|small|large)(?![a-z])")
 _PHASES = {"train", "training", "eval", "evaluation", "test", "best", "final", "last", "episode"}
