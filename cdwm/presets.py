@@ -98,6 +98,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         discount=0.97,
         hold_until_rewards=0,
         least_tries=0.0,
+        # These three keep effects small until the data show them, which takes more updates.
+        action_spread=0.5,
+        one_step_weight=0.0,
+        max_shrinkage=0.0,
         learning_rate=3e-3,
         head_learning_rate=3e-3,
         target_rate=0.1,

@@ -221,12 +221,12 @@ def test_colours_are_kept_unless_greyscale_is_asked_for():
     assert make_env("Pong").observation_space.shape == (64, 64, 4)
 
 
-@pytest.mark.parametrize("planes", [1, 4, 7])
-def test_boolean_planes_are_read_as_zeros_and_ones(planes, rng):
-    board = rng.random((10, 10, planes)) < 0.3
-    assert findings(Box(0, 1, board.shape, bool), lambda _: board).task
-    as_bytes = first(Box(0, 1, board.shape, np.uint8), np.uint8(board))
-    np.testing.assert_array_equal(first(Box(0, 1, board.shape, bool), board), as_bytes)
+@pytest.mark.parametrize(("side", "planes"), [(10, 1), (10, 4), (10, 7), (64, 4)])
+def test_boolean_planes_are_a_vector_or_if_large_a_picture(side, planes, rng):
+    board = rng.random((side, side, planes)) < 0.3
+    assert findings(space := Box(0, 1, board.shape, bool), lambda _: board).task
+    expected = board.ravel() if side == 10 else 255 * board
+    np.testing.assert_array_equal(first(space, board, frame_stack=1), expected)
 
 
 def test_vectors_are_stacked_when_asked_and_replayed_so():

@@ -160,3 +160,11 @@ def test_a_run_that_counts_its_tries_resumes_exactly(tmp_path):
     cdwm.train(toys.TurnedCard, config, steps=131, out=tmp_path / "stopped")
     resumed = cdwm.resume(tmp_path / "stopped", steps=config.steps, env=toys.TurnedCard)
     assert resumed.result["weights_sha256"] == straight.result["weights_sha256"]
+
+
+def test_a_run_with_the_losses_for_pictures_resumes_exactly(tmp_path):
+    config = quick(one_step_weight=6.0, max_shrinkage=100.0, reanalyse_every=5)
+    straight = cdwm.train("toy_envs:Catch-v0", config).result
+    cdwm.train("toy_envs:Catch-v0", config, steps=140, out=tmp_path)
+    assert cdwm.resume(tmp_path, steps=200).result["weights_sha256"] == straight["weights_sha256"]
+    assert "one_step_loss,shrinkage_loss" in (tmp_path / "metrics.csv").read_text()

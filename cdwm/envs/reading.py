@@ -139,7 +139,10 @@ def _newest_frame(env: gym.Env[Any, Any], entry: Entry) -> tuple[Entry, int]:
 def _is_picture(entry: Entry, config: Config) -> bool:
     if config.observations == "picture" or config.has_range:
         return _is_array(entry)
-    return has_a_pictures_shape(entry) and entry.space.is_bounded()
+    if not (has_a_pictures_shape(entry) and entry.space.is_bounded()):
+        return False
+    # A small board of booleans is one-hot already, and resizing would only blur it.
+    return entry.space.dtype != bool or entry.space.low.size > _MAX_ONE_HOT
 
 
 def has_a_pictures_shape(entry: Entry) -> bool:
