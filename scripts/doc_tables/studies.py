@@ -18,7 +18,6 @@ _ANCHORS = {
 }
 _WORK = {
     "recipe_pong": "a whole step",
-    "overhead_pong": "a whole step",
     "update_laptop_float32": "one update",
     "env_pong": "an environment step",
 }
