@@ -224,7 +224,8 @@ def test_colours_are_kept_unless_greyscale_is_asked_for():
 @pytest.mark.parametrize(("side", "planes"), [(10, 1), (10, 4), (10, 7), (64, 4)])
 def test_boolean_planes_are_a_vector_or_if_large_a_picture(side, planes, rng):
     board = rng.random((side, side, planes)) < 0.3
-    assert findings(space := Box(0, 1, board.shape, bool), lambda _: board).task
+    space = Box(0, 1, board.shape, bool)
+    assert findings(space, lambda _: board).task
     expected = board.ravel() if side == 10 else 255 * board
     np.testing.assert_array_equal(first(space, board, frame_stack=1), expected)
 
