@@ -14,7 +14,7 @@ from cdwm.learning.loop import Loop
 from cdwm.learning.losses import Batch, unrolled_losses
 from cdwm.learning.replay import Replay
 from tests.test_learner import agent_and_pool
-from tests.worlds import Counter, PictureCounter, pool_of, quick
+from tests.worlds import Counter, PictureCounter, quick
 
 LOG = math.log
 
@@ -131,7 +131,7 @@ def test_the_bonus_learns_from_each_pools_real_transitions():
             self.next_state = loop.agent.model.dynamics(state, action) + error
 
     loop.agent.bonus = Spy()
-    pool = pool_of(loop.replay, loop.agent, loop.rng)
+    pool = loop.refresh_pool()
     torch.testing.assert_close(loop.agent.bonus.next_state, pool.latent[pool.acted.roll(1)])
 
 
@@ -214,7 +214,7 @@ def test_rare_rewards_are_replayed_in_every_pool_with_the_steps_before_them(capa
     replay = Replay(describe(env), capacity, 1)
     Collector([env], replay, Config(), rng).step([0] * 1_000)
     for _ in range(20):
-        seen, _, reward, _, acted = replay.sample(rng, 8, 16, 11, rewarded=4)
+        seen, _, reward, _, acted, _ = replay.sample(rng, 8, 16, 11, rewarded=4)
         (place,) = np.flatnonzero(reward[0] == 1)
         assert 5 <= place < 11 and acted[0, : place + 1].all()
         assert seen[0, : place + 1, 1].tolist() == list(range(900 - place, 901))
