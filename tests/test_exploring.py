@@ -127,7 +127,7 @@ def study(run, tmp_path):
             line["result.json"] |= {"method": method, "seed": seed}
             first = FIRSTS[method][seed]
             line["episodes.csv"] = "step,score\n10,0\n" + f"{first},1\n190,1\n" * bool(first)
-            line["visits.csv"] = f"x,y,visits\n1,1,{seed + 1}\n" + "3,2,6\n" * bool(first)
+            line["visits.csv"] = f"step,x,y,visits\n9,1,1,{seed + 1}\n" + "9,3,2,6\n" * bool(first)
             print(json.dumps(line), file=file)
     return tmp_path / "study.jsonl"
 

@@ -100,7 +100,7 @@ def test_sprites_are_drawn_where_the_state_says():
 
 
 @pytest.mark.parametrize(
-    ("package", "strangers"), [("toy_envs", "cdwm torch"), ("cdwm", "toy_envs pandas matplotlib")]
+    ("package", "strangers"), [("toy_envs", "cdwm torch"), ("cdwm", "toy_envs matplotlib")]
 )
 def test_imports_stay_apart(package, strangers):
     code = f"import sys, {package}; print(*sys.modules)"

@@ -67,7 +67,7 @@ def evaluate(
         check_place(gif)
 
     def attempt(count: int, seeded_once: bool) -> tuple[list[_Episode], bool]:
-        """The episodes, and whether they are surely what one environment would give in turn."""
+        """The episodes, and whether they are a fair sample of the environment's."""
         rng = np.random.default_rng([seed, 2])  # a stream that training never draws from
         seeds = rng.integers(2**31, size=episodes).tolist()
         with opened(agent, env, count, drawn=int(gif is not None)) as envs:
@@ -79,11 +79,12 @@ def evaluate(
             played = _play(_Player(agent, rng), envs, starts, reel, progress)
             if reel is not None and gif is not None:
                 reel.save(Path(gif))
-            return played, episodes == 1 or isinstance(envs[0].unwrapped, Atari)
+            is_sure = seeded_once or episodes == 1 or isinstance(envs[0].unwrapped, Atari)
+            return played, is_sure or _happens_in_turn(played, agent, env) or _obey_seeds(played)
 
     with using_threads(agent.config.threads), agent.searching_in_graphs():
         played, is_sure = attempt(min(episodes, _SIDE_BY_SIDE), seeded_once=False)
-        if not (is_sure or _happens_in_turn(played, agent, env)):
+        if not is_sure:
             played, _ = attempt(1, seeded_once=True)
     return Evaluation([game.score for game, _ in played], [len(game.actions) for game, _ in played])
 
@@ -157,15 +158,25 @@ def _happens_in_turn(played: list[_Episode], agent: Agent, source: EnvSource) ->
     episode. This check needs no search.
     """
     starts = [game.start for game, _ in played]
-    if len({(states[0], states[-1]) for _, states in played}) == 1:
+    if _are_alike(played):
         starts = _seeded_once(starts)  # any seed may rewind it
     with opened(agent, source, 1) as (env,):
-        for (game, states), start in zip(played, starts, strict=True):
-            again = Game(env, start)
-            for action, state in zip(game.actions, states, strict=False):
-                if _state(again) != state:
-                    return False
-                again.step(action)
-            if _state(again) != states[-1]:
-                return False
-    return True
+        return all(_repeats(x, Game(env, start)) for x, start in zip(played, starts, strict=True))
+
+
+def _obey_seeds(played: list[_Episode]) -> bool:
+    """A function may make another world each time. Then each must repeat its own episodes."""
+    again = (_repeats(x, Game(x.game.env, x.game.start)) for x in played)
+    return not _are_alike(played) and all(again)
+
+
+def _are_alike(played: list[_Episode]) -> bool:
+    return len({(states[0], states[-1]) for _, states in played}) == 1
+
+
+def _repeats(episode: _Episode, again: Game) -> bool:
+    for action, state in zip(episode.game.actions, episode.states, strict=False):
+        if _state(again) != state:
+            return False
+        again.step(action)
+    return _state(again) == episode.states[-1]
