@@ -98,7 +98,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         discount=0.97,
         hold_until_rewards=0,
         least_tries=0.0,
-        # These three keep effects small until the data show them, which takes more updates.
+        # The defaults of these three hold effects back for longer than a short run lasts.
         action_spread=0.5,
         one_step_weight=0.0,
         max_shrinkage=0.0,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cdwm.devices.arrays import Array
 from cdwm.reports.statistics import aggregates
@@ -31,7 +31,7 @@ def _between(low: float, high: float) -> Interval:
 
 
 def _t_interval(value: float, error: float, freedom: float) -> Interval:
-    margin = stats.t.ppf(0.975, freedom) * error
+    margin = scipy.stats.t.ppf(0.975, freedom) * error
     return _between(value - margin, value + margin)
 
 
@@ -94,7 +94,7 @@ def over_games(scores: list[Array], rng: np.random.Generator, times: int) -> dic
     count = len(scores)
     draws = rng.multinomial(count, np.full(count, 1 / count), times)
     # The expanded percentile interval (Hesterberg, 2015), which is as wide as Student's.
-    tail = stats.norm.sf(stats.t.ppf(0.975, count - 1) * (count / (count - 1)) ** 0.5)
+    tail = scipy.stats.norm.sf(scipy.stats.t.ppf(0.975, count - 1) * (count / (count - 1)) ** 0.5)
     drawn = aggregates(scores, draws)
     found = {name: np.quantile(values, [tail, 1 - tail]) for name, values in drawn.items()}
     # A few games score far above the rest. Only the bootstrap-t allows for that in a mean.
@@ -115,5 +115,8 @@ def share_interval(share: Any, sizes: Any) -> list[Any]:
     """
     tosses = len(sizes) ** 2 / np.sum(1 / np.asarray(sizes))
     heads, tails = tosses * np.asarray(share), tosses * (1 - np.asarray(share))
-    low, high = stats.beta.ppf(0.025, heads, tails + 1), stats.beta.ppf(0.975, heads + 1, tails)
+    low, high = (
+        scipy.stats.beta.ppf(0.025, heads, tails + 1),
+        scipy.stats.beta.ppf(0.975, heads + 1, tails),
+    )
     return [np.nan_to_num(low, nan=0).tolist(), np.nan_to_num(high, nan=1).tolist()]
