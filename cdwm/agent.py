@@ -20,6 +20,7 @@ from cdwm.model.parts import Encoder, Loss, build_own, checked_output
 from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 from cdwm.search import MCTS, Plan, Root, Step
+from cdwm.search.interface import GUMBEL_C_SCALE, GUMBEL_C_VISIT, MIN_PRIOR
 from cdwm.search.masks import masked_root, obeying, restrict
 from cdwm.task import Task
 
@@ -44,6 +45,8 @@ class Agent(nn.Module):
             self.model = WorldModel(task, config, dynamics, encoder, loss)
             own = build_own(bonus, Bonus, task, config)
             self.bonus: Bonus | None = _build_bonus(task, config) if own is None else own
+            # The prior then explores, and Eq. 4 is only measured: see `learning/agency_prior.py`.
+            self.uses_prior = own is None and config.bonus_is_prior
             self.trust = Trust(config.latent_size, config.distrust) if config.distrust else None
         self.rng = np.random.default_rng([config.seed, 1])
         self._graphs: Graphs | None = None
@@ -93,7 +96,7 @@ class Agent(nn.Module):
         `weight` is the bonus's, in place of `bonus_weight`.
         """
         weight = self.config.bonus_weight if weight is None else weight
-        if self.bonus is None:
+        if self.bonus is None or (self.uses_prior and not weight):
             next_state, bonus = self.model.dynamics(state, action), state.new_zeros(len(state))
         else:
             drift, effect = self.model.dynamics.split(state, action)
@@ -109,7 +112,7 @@ class Agent(nn.Module):
 
         That is a lambda-return in the tree, with a lambda for each state.
         """
-        step = self.imagine(state, action, weight)
+        step = self.imagine(state, action, 0 if self.uses_prior else weight)
         if self.trust is None:
             return step
         planned = step.discount * self.trust(step.state)
@@ -180,13 +183,18 @@ class Agent(nn.Module):
         explore: bool = False,
         rng: np.random.Generator | None = None,
         action_mask: Array | None = None,
+        log_weights: Array | None = None,
     ) -> Array:
         """Observations `[batch, ...]` to actions `[batch]`.
 
         `action_mask` `[batch, actions]` is true, or 1, for the actions that may be taken.
+        `log_weights` `[batch, actions]` are the agency prior's, which training passes.
         """
         rng, state = rng or self.rng, self.encode(observations)
-        actions = self.plan(state, explore=explore, rng=rng, action_mask=action_mask).action
+        plan = self.plan(state, explore=explore, rng=rng, action_mask=action_mask)
+        actions = plan.action
+        if log_weights is not None:
+            actions = draw_weighted(plan.policy, plan.q, log_weights, self.config, rng)
         if explore:
             at_random = rng.random(len(actions)) < self.config.epsilon
             actions[at_random] = rng.integers(self.task.num_actions, size=at_random.sum())
@@ -196,12 +204,27 @@ class Agent(nn.Module):
         return obeying(actions, action_mask, rng)
 
 
+def draw_weighted(
+    policy: Array, q: Array, log_weights: Array, config: Config, rng: np.random.Generator
+) -> Array:
+    """Draw from search's policy as if `bonus_weight * log_weights` had been added to its Q.
+
+    All are `[batch, actions]`. Search divides Q by its range, so the weights count in full while
+    the actions look alike, and yield once rewards tell them apart.
+    """
+    q_range = np.maximum(np.ptp(q, axis=1, keepdims=True), config.min_value_range)
+    advantage = GUMBEL_C_VISIT * GUMBEL_C_SCALE * config.bonus_weight * log_weights / q_range
+    return (np.log(policy + MIN_PRIOR) + advantage + rng.gumbel(size=q.shape)).argmax(1)
+
+
 def _build_bonus(task: Task, config: Config) -> Bonus | None:
-    if config.bonus in ("agency", "agency_novelty"):
-        agency = AgencyBonus(config.latent_size, config.bonus_hash_bits)
-        return agency if config.bonus == "agency" else NoveltyBonus(config.latent_size, agency)
+    if config.bonus == "off":
+        return None
+    if config.bonus == "constant":
+        return ConstantBonus()
     if config.bonus == "novelty":
         return NoveltyBonus(config.latent_size)
     if config.bonus == "curiosity":
         return CuriosityBonus(config.latent_size, task.num_actions)
-    return ConstantBonus() if config.bonus == "constant" else None
+    agency = AgencyBonus(config.latent_size, config.bonus_hash_bits)
+    return NoveltyBonus(config.latent_size, agency) if config.bonus == "agency_novelty" else agency

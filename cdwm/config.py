@@ -15,6 +15,7 @@ from cdwm.validation import LARGEST_SEED, check_between, check_choice, check_typ
 T = TypeVar("T")
 PARTS = "encoder", "dynamics", "bonus", "loss"  # each may also be a user's `module:Class`
 MAX_EPISODES = 100_000  # of one evaluation
+_PRIORS = "agency_prior", "agency_only", "counts_only"  # the default bonus, and its two halves
 _LARGEST = {int: 2**63 - 1, float: 1e30}  # for a setting that has no upper limit of its own
 _COMMON = (
     "preset",
@@ -102,6 +103,7 @@ class Config:
         20, "half the environments repeat random actions until this many rewards are seen"
     )
     max_hold: int = _setting(128, "most steps for which a random action is held", 1, 10**6)
+    end_idle_holds: bool = _setting(True, "end a hold once it sees the same observation twice")
     least_tries: float = _setting(
         2.0, "vectors: tries of each action in a state, over the root of its visits", 0, 1e6
     )
@@ -177,8 +179,9 @@ class Config:
 
     # The agency bonus (Eq. 4)
     bonus: str = _choice(
-        "agency",
-        "what search adds at a new leaf; constant is 0.5",
+        "agency_prior",
+        "the first three weigh the actions played; search adds any other at a new leaf",
+        *_PRIORS,
         "agency",
         "constant",
         "curiosity",
@@ -186,7 +189,10 @@ class Config:
         "agency_novelty",
         "off",
     )
-    bonus_weight: float = _setting(0.01, "weight of the bonus in search (lambda_agency)", 0, 1e6)
+    bonus_weight: float = _setting(0.01, "weight of the bonus beside Q (lambda_agency)", 0, 1e6)
+    bonus_half_life: float = _setting(
+        50.0, "rewards found for each halving of the agency prior", 1e-3, 1e12
+    )
     bonus_in_returns: bool = _setting(
         False, "explore for all future bonuses, by a value of their own"
     )
@@ -301,6 +307,11 @@ class Config:
     def has_range(self) -> bool:
         """Whether `observation_low` and `observation_high` replace the declared range."""
         return self.observation_high > self.observation_low
+
+    @property
+    def bonus_is_prior(self) -> bool:
+        """A prior is no reward, so with `bonus_in_returns` Eq. 4 takes its place."""
+        return self.bonus in _PRIORS and not self.bonus_in_returns
 
     @property
     def own_parts(self) -> dict[str, str]:

@@ -50,6 +50,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         frame_differences=False,
         value_bins=1,
         anchor="none",
+        bonus="agency",
         bonus_weight=0.05,
         search="puct",
         simulations=50,

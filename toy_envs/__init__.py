@@ -70,6 +70,7 @@ for _world in (
 ):
     gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
 gym.register("LongLever-v0", "toy_envs:MisleadingLever", kwargs={"length": 10})
+gym.register("RestlessDoorKey-v0", "toy_envs.restless:RestlessDoorKey")  # MiniGrid loads slowly
 for _variant in "set", "toggle", "confounded", "observed":
     gym.register(
         f"ModeSwitch{_variant.title()}-v0", "toy_envs:ModeSwitch", kwargs={"variant": _variant}

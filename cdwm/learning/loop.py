@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from cdwm.agent import Agent
+from cdwm.agent import Agent, draw_weighted
 from cdwm.devices.arrays import to_device
 from cdwm.devices.setup import random_state, set_random_state
 from cdwm.envs import Env
+from cdwm.learning.agency_prior import AgencyPrior
 from cdwm.learning.collect import Collector, Episode
 from cdwm.learning.exploration import Holds
 from cdwm.learning.learner import Learner
@@ -54,6 +55,8 @@ class Loop:
         self.holds = Holds(agent.config, self.replay, self.rng) if holding else None
         least = 0 if agent.task.has_images else agent.config.least_tries  # pictures seldom repeat
         self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
+        has_prior = agent.uses_prior and agent.task.noop is not None
+        self.prior = AgencyPrior(agent.config, self.replay, self.rng) if has_prior else None
         self.learner = Learner(agent)
         self.pool: Pool | None = None
         self.updates, self.stopped = 0, False  # a callback may stop the run early
@@ -145,22 +148,29 @@ class Loop:
 
     def choose_actions(self) -> list[int]:
         observations, masks = self.collector.observations, self.replay.newest_masks()
-        if self.steps < self.agent.config.warmup_steps:
-            actions = self.rng.integers(self.agent.task.num_actions, size=len(observations))
+        agent, log_weights = self.agent, self.prior and self.prior.weigh()
+        if self.steps >= agent.config.warmup_steps:
+            actions = agent.act(
+                observations, explore=True, rng=self.rng, action_mask=masks, log_weights=log_weights
+            )
+        elif log_weights is None:
+            actions = self.rng.integers(agent.task.num_actions, size=len(observations))
         else:
-            actions = self.agent.act(observations, explore=True, rng=self.rng, action_mask=masks)
+            alike = np.ones_like(log_weights)
+            actions = draw_weighted(alike, alike, log_weights, agent.config, self.rng)
         chosen = actions.tolist()
-        if self.tries is not None:
+        # Where the agent is in control, the prior has seen to it that each action is tried.
+        if self.tries is not None and not (self.prior and self.prior.controlled.any()):
             chosen = self.tries.apply(observations, chosen, masks)
         if self.holds is not None:
-            chosen = self.holds.apply(chosen)
+            chosen = self.holds.apply(chosen, observations)
         chosen = obeying(np.array(chosen), masks, self.rng).tolist()
         if self.tries is not None:
             self.tries.count(observations, chosen)
         return chosen
 
     def _parts(self) -> dict[str, Any]:
-        names = "agent", "learner", "replay", "collector", "holds", "tries"
+        names = "agent", "learner", "replay", "collector", "holds", "tries", "prior"
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def state_dict(self) -> dict[str, Any]:

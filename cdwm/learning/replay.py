@@ -126,6 +126,11 @@ class Replay:
         ring, place = np.nonzero(acted & (time < self.written[:, None]))
         return ring, time[ring, place]
 
+    def draw_slots(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """The rings and times of `count` random slots. Not all hold a step: see `acted`."""
+        ring = rng.integers(len(self.written), size=count)
+        return ring, rng.integers(self._oldest()[ring], self.written[ring])
+
     def newest(self, count: int, rng: np.random.Generator) -> tuple[Array | Tensor, Array]:
         """The last steps of each ring, `count` in all at most, in random order.
 

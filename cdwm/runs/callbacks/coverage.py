@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
@@ -36,7 +35,10 @@ class Coverage(Callback):
         """Count the states in which `actions` are about to be taken."""
         collector = loop.collector
         state = self.agent.encode(collector.observations)
-        self.bonuses += self.agent.bonus_of(state, torch.tensor(actions).to(state.device)).tolist()
+        if loop.prior is not None:
+            self.bonuses += loop.prior.bonus_of(actions).tolist()
+        else:
+            self.bonuses += self.agent.bonus_of(state, state.new_tensor(actions).long()).tolist()
         self.seen["latent_states"].update(map(_hash, state.cpu().numpy() @ self.planes > 0))
         for env, observation in zip(collector.envs, collector.observations, strict=True):
             world: Any = env.unwrapped

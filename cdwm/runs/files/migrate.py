@@ -40,6 +40,7 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
     action_spread=0.5,
     blind_weight=0.0,
     distrust=0.0,
+    end_idle_holds=False,
     least_tries=0.0,
     max_shrinkage=0.0,
     one_step_weight=0.0,
@@ -51,7 +52,9 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
 )
 ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 # How the default agent of version 0.1 differs from today's. Most recorded results are of it.
-VERSION_0_1: dict[str, Any] = dict(_ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5)
+VERSION_0_1: dict[str, Any] = dict(
+    _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency"
+)
 # These defaults now depend on the environment.
 _ONCE_FIXED: dict[str, Any] = dict(
     observations="shape", reward_scale=1.0, greyscale=True, frame_stack=4
