@@ -70,6 +70,8 @@ for _world in (
 ):
     gym.register(f"{_world.__name__}-v0", f"toy_envs:{_world.__name__}")
 gym.register("LongLever-v0", "toy_envs:MisleadingLever", kwargs={"length": 10})
+gym.register("LongerLever-v0", "toy_envs:MisleadingLever", kwargs={"length": 20})
+gym.register("LongScreen-v0", "toy_envs:NoisyScreen", kwargs={"width": 14, "height": 7, "sight": 7})
 gym.register("RestlessDoorKey-v0", "toy_envs.restless:RestlessDoorKey")  # MiniGrid loads slowly
 for _variant in "set", "toggle", "confounded", "observed":
     gym.register(
