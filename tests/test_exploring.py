@@ -132,14 +132,14 @@ def study(run, tmp_path):
     return tmp_path / "study.jsonl"
 
 
-def test_a_run_with_no_reward_counts_as_its_length(study):
-    paired = experiments.findings(study, "none").loc["first_reward", "NoisyScreen"]
-    wanted = stats.ttest_rel([30, 70, 50], [150, 200, 90]).confidence_interval()
-    np.testing.assert_allclose(paired.loc["agency", ["low", "high"]], wanted)
-    assert paired.rewarded.to_dict() == {"agency": 3, "none": 2}
+def test_a_run_with_no_reward_is_shown_as_that(study):
+    found = experiments.findings(study, "none").xs("NoisyScreen", level="game")
+    wanted = stats.ttest_rel([2, 2, 2], [2, 0, 2]).confidence_interval()
+    np.testing.assert_allclose(found.loc[("rewards_found", "agency"), ["low", "high"]], wanted)
+    assert found.rewarded["first_reward"].to_dict() == {"agency": 3, "none": 2}
     means = experiments.findings(study).loc["first_reward", "NoisyScreen", "none"]
-    wanted = stats.ttest_1samp([150, 200, 90], 0).confidence_interval()
-    np.testing.assert_allclose([means.low, means.high], wanted)
+    wanted = stats.ttest_1samp([150, 90], 0).confidence_interval()
+    np.testing.assert_allclose([means.seeds, means.low, means.high], [2, *wanted])
 
 
 def test_a_map_is_the_mean_over_seeds(study):
@@ -149,7 +149,7 @@ def test_a_map_is_the_mean_over_seeds(study):
 
 def test_the_command_prints_the_table(study, tmp_path, capsys):
     command = ["figure", "bonuses", str(study), "--out", f"{tmp_path}/a.png", "--baseline"]
-    assert main([*command, "none"]) == 0 and "-96.667" in capsys.readouterr().out
+    assert main([*command, "none"]) == 0 and "0.667" in capsys.readouterr().out
     assert main([*command, "nobody"]) == 2 and "nobody" in capsys.readouterr().err
 
 

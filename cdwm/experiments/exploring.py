@@ -15,7 +15,7 @@ from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
 _PAIRED = ["seeds", "mean", "difference", "low", "high"]
 _MEASURES = {
     "score": "final score",
-    "first_reward": "steps to the first reward",
+    "rewards_found": "rewards found in training",
     "world_states": "true states visited",
 }
 
@@ -23,24 +23,25 @@ _MEASURES = {
 def findings(folder: str | Path, baseline: str | None = None) -> Any:
     """Each measure's mean by world and method, with a 95% t interval from `low` to `high`.
 
-    With a `baseline`, the interval is of the difference from that method, paired by seed. A run
-    that found no reward counts as finding one at its last step; `rewarded` runs did find one.
+    With a `baseline`, the interval is of the difference from that method, paired by seed.
+    `rewarded` runs found a reward. Only they have a `first_reward`, so it is not compared.
     """
     runs, tables = outcomes(folder), {}
-    for name in (name for name in _MEASURES if name in runs):
-        if baseline is not None:
-            tables[name] = compared(runs, name, baseline).reindex(columns=_PAIRED)
-            continue
-        values = runs.dropna(subset=name).groupby(["game", "method"])[name]
-        tables[name] = values.agg(seeds="count", mean="mean")
-        tables[name][["low", "high"]] = [mean_interval(x) or [np.nan] * 2 for _, x in values]
+    for name in (name for name in (*_MEASURES, "first_reward") if name in runs):
+        values = runs.groupby(["game", "method"])[name]
+        table = values.agg(seeds="count", mean="mean")
+        if baseline is None:
+            table[["low", "high"]] = [mean_interval(x.dropna()) or [np.nan] * 2 for _, x in values]
+        elif name != "first_reward":
+            table = compared(runs, name, baseline).reindex(columns=_PAIRED)
+        tables[name] = table
     rewarded = runs.groupby(["game", "method"]).rewarded.sum()
     return pd.concat(tables, names=["measure"]).join(rewarded, on=["game", "method"])
 
 
 def bonuses(folder: str | Path, baseline: str | None = None) -> Any:
     """`findings`, drawn: a row for each world, and a column for each measure."""
-    table = findings(folder, baseline).reset_index()
+    table = findings(folder, baseline).drop("first_reward").reset_index()
     games, names, methods = (list(table[name].unique()) for name in ("game", "measure", "method"))
     shown = "difference" if "difference" in table else "mean"
     with plotting_style():

@@ -57,8 +57,8 @@ def stacked(folder: str | Path, name: str) -> pd.DataFrame:
 def outcomes(folder: str | Path) -> pd.DataFrame:
     """One row per finished run: its final score, its training episodes' mean, and its coverage.
 
-    `first_reward` is the step at which the first episode with a positive score ended. If there
-    was none, it is the run's last step, and `rewarded` is false.
+    `rewards_found` counts the training episodes with a positive score. `first_reward` is the step
+    at which the first of them ended; a run with none has no such step, and `rewarded` is false.
     """
     rows = []
     for run in runs_in(folder).itertuples():
@@ -70,7 +70,8 @@ def outcomes(folder: str | Path) -> pd.DataFrame:
         if (episodes := _read(run.record, EPISODES)) is not None:
             rows[-1]["training_score"] = episodes.score.mean()
             rewarded = episodes.step[episodes.score > 0].tolist()
-        rows[-1]["first_reward"] = min(rewarded, default=run.steps)
+        rows[-1]["first_reward"] = min(rewarded, default=math.nan)
+        rows[-1]["rewards_found"] = len(rewarded)
         rows[-1]["rewarded"] = bool(rewarded)
         if (coverage := _read(run.record, COVERAGE)) is not None:
             rows[-1] |= coverage[["world_states", "latent_states"]].iloc[-1].to_dict()

@@ -139,9 +139,8 @@ class AgencyPrior:
         before, after = self._frames(env, time), self._frames(env, time + 1)
         changed = torch.from_numpy(((before != after) & self.controlled).any(1)).float()
         slots = env, time % self.replay.length
-        action, acted = (
-            torch.from_numpy(x[slots]) for x in (self.replay.action, self.replay.acted)
-        )
+        action = torch.from_numpy(self.replay.action[slots])
+        acted = torch.from_numpy(self.replay.acted[slots])
         with torch.enable_grad():
             logits = self._logits(before).gather(1, action[:, None])[:, 0]
             loss = binary_loss(logits, changed, acted.float())

@@ -85,7 +85,7 @@ def ablations() -> Rows:
 
 def exploration() -> Rows:
     found = experiments.findings(RESULTS / "exploration", baseline="none")
-    forms = {"score": "z.2f", "first_reward": "z,.0f", "world_states": "z.1f"}
+    forms = {"score": "z.2f", "rewards_found": "z.1f"}
     order = sorted(found.loc["score"].index, key=lambda key: (key[0], key[1] != "none", key[1]))
     for world, bonus in order:
         cells = []

@@ -86,7 +86,7 @@ class Description(NamedTuple):
     @property
     def recipe_sha256(self) -> str:
         """By which a result says whose it is."""
-        text = json.dumps([recipe_of(self.config), self.objects], sort_keys=True)
+        text = json.dumps([migrate.hashed(recipe_of(self.config)), self.objects], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def check_parts(self, parts: dict[str, Any], resuming: bool) -> None:

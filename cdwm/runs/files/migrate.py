@@ -50,6 +50,8 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
     trace_cut=0.0,
     unbiased_bins=False,
 )
+# The first runs of format 2 lack these, and so does their `recipe_sha256`.
+_ADDED_LATER: dict[str, Any] = dict(end_idle_holds=False, bonus_half_life=50.0)
 ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 # How the default agent of version 0.1 differs from today's. Most recorded results are of it.
 VERSION_0_1: dict[str, Any] = dict(
@@ -73,7 +75,7 @@ def check_version(found: Any, path: Path) -> None:
 def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any]:
     """`run.json`. `offered` are the classes of the objects that the user now passes for parts."""
     if found["format_version"] != 1:
-        return found
+        return found | {"config": _ADDED_LATER | found["config"]}
     stored, shape = found["config"], list(found["task"]["observation_shape"])
     config = ADDED_SETTINGS | stored
     defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
@@ -89,6 +91,13 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
         named = dict(re.findall(r" (dynamics|bonus)=([A-Z]\w*)(?= |$)", found["method"]))
         objects = named if found["method"].startswith("CDWM") else offered
     return found | {"config": config, "objects": objects, "inherited": sorted(inherited)}
+
+
+def hashed(recipe: dict[str, Any]) -> dict[str, Any]:
+    """The settings that `recipe_sha256` covers."""
+    if _ADDED_LATER.items() <= recipe.items():
+        return {name: value for name, value in recipe.items() if name not in _ADDED_LATER}
+    return recipe
 
 
 def result(found: dict[str, Any], folder: Path, config: Config, objects: dict[str, str]) -> Any:
