@@ -21,7 +21,7 @@ AGENTS, AUDITS = ROOT / "results" / "agents", ROOT / "results" / "audits"
 def diagnose(audit: cdwm.Audit) -> dict[str, float | None]:
     paths = audit.paths()
     predicted, true, changed, bonus = (
-        np.delete(part, audit.noop, 1)
+        part[:, audit.acting]
         for part in (paths["f_agent"], paths["true_effect"], audit.changed, audit.bonus)
     )
     true, changed = true[:, :, 0], changed[..., 0]

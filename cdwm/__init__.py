@@ -8,10 +8,11 @@ from importlib.metadata import PackageNotFoundError, version
 from cdwm.agent import Agent
 from cdwm.audits import Audit, audit
 from cdwm.config import Config
-from cdwm.dreams import Dream, imagine
+from cdwm.dreams import Dream, VectorDream, imagine
 from cdwm.envs import describe, make_env
 from cdwm.envs.actions import DiscreteActions
 from cdwm.errors import InputError
+from cdwm.explanations import Episode, Explanation, WhatIf, explain
 from cdwm.identify import DynamicsFit, fit_dynamics
 from cdwm.model.bonus import AgencyBonus, Bonus, Transitions
 from cdwm.model.dynamics import DualPathDynamics, Dynamics, MonolithicDynamics
@@ -44,7 +45,9 @@ __all__ = [
     "Dynamics",
     "DynamicsFit",
     "Encoder",
+    "Episode",
     "Evaluation",
+    "Explanation",
     "InputError",
     "Loss",
     "MonolithicDynamics",
@@ -57,9 +60,12 @@ __all__ = [
     "Sweep",
     "Task",
     "Transitions",
+    "VectorDream",
+    "WhatIf",
     "audit",
     "describe",
     "evaluate",
+    "explain",
     "film",
     "fit_dynamics",
     "imagine",

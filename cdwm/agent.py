@@ -3,9 +3,11 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from cdwm.config import PARTS, Config
@@ -79,22 +81,53 @@ class Agent(nn.Module):
             self._graphs = before
 
     @torch.no_grad()
-    def encode(self, observations: Array | Tensor) -> Tensor:
+    def encode(self, observations: ArrayLike | Tensor) -> Tensor:
         """Observations `[batch, ...]` to latent states `[batch, latent]`."""
+        observations = _as_tensor(observations, "observations")
         if tuple(observations.shape[1:]) != self.task.observation_shape:
             raise InputError(
                 f"Expected a batch of observations of shape {self.task.observation_shape}, not "
                 f"an array of shape {tuple(observations.shape)}. For one, pass observation[None]."
             )
+        if observations.dtype in (torch.float64, torch.int64):  # as lists give them
+            is_picture = self.task.has_images and not observations.is_floating_point()
+            observations = observations.to(torch.uint8 if is_picture else torch.float32)
         encoder, shape = self.model.encoder, (len(observations), self.config.latent_size)
         return checked_output(encoder, encoder(to_device(observations, self.device)), shape)
 
+    def as_actions(self, actions: ArrayLike | Tensor) -> Tensor:
+        """A user's actions, of any shape, as the model takes them."""
+        actions, count = _as_tensor(actions, "actions"), self.task.num_actions
+        if not torch.isin(actions.double().cpu(), torch.arange(count)).all():
+            raise InputError(f"Actions must be whole numbers from 0 to {count - 1}.")
+        return actions.to(self.device, torch.int64)
+
     @torch.no_grad()
-    def imagine(self, state: Tensor, action: Tensor, weight: float | None = None) -> Step:
+    def rollout(self, observations: ArrayLike | Tensor, actions: ArrayLike | Tensor) -> Step:
+        """Imagine `do(a1), do(a2), ...` from observations `[batch, ...]`.
+
+        `actions` is `[batch, steps]`, and so is each field of the result. Both arguments may be
+        arrays, lists or tensors.
+        """
+        state, actions, steps = self.encode(observations), self.as_actions(actions), []
+        if actions.ndim != 2 or len(actions) != len(state) or not actions.numel():
+            found = tuple(actions.shape)
+            raise InputError(f"actions must have shape ({len(state)}, steps), not {found}.")
+        for action in actions.T:
+            steps.append(self.imagine(state, action))
+            state = steps[-1].state
+        return Step(*(torch.stack(part, 1) for part in zip(*steps, strict=True)))
+
+    @torch.no_grad()
+    def imagine(
+        self, state: Tensor, action: ArrayLike | Tensor, weight: float | None = None
+    ) -> Step:
         """One step of `do(action)` in the model (Algorithm 2, lines 7 to 13).
 
         `weight` is the bonus's, in place of `bonus_weight`.
         """
+        if not isinstance(action, Tensor):  # search passes tensors, and must not wait for a check
+            action = self.as_actions(action).reshape(-1)
         weight = self.config.bonus_weight if weight is None else weight
         if self.bonus is None or (self.uses_prior and not weight):
             next_state, bonus = self.model.dynamics(state, action), state.new_zeros(len(state))
@@ -215,6 +248,13 @@ def draw_weighted(
     q_range = np.maximum(np.ptp(q, axis=1, keepdims=True), config.min_value_range)
     advantage = GUMBEL_C_VISIT * GUMBEL_C_SCALE * config.bonus_weight * log_weights / q_range
     return (np.log(policy + MIN_PRIOR) + advantage + rng.gumbel(size=q.shape)).argmax(1)
+
+
+def _as_tensor(values: Any, name: str) -> Tensor:
+    try:
+        return values if isinstance(values, Tensor) else torch.as_tensor(np.asarray(values))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
 
 
 def _build_bonus(task: Task, config: Config) -> Bonus | None:

@@ -1,7 +1,7 @@
 """Every setting of a run, in one validated dataclass. Each field is also a command-line flag."""
 
 import math
-import re
+import os
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, TypeVar, get_args
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cdwm.anchors import ANCHORS
 from cdwm.errors import InputError, did_you_mean
+from cdwm.part_names import is_part_name, part_name, part_settings
 from cdwm.presets import PRESETS
 from cdwm.validation import LARGEST_SEED, check_between, check_choice, check_type
 
@@ -82,6 +83,7 @@ class Config:
     )
     steps: int = _setting(100_000, "agent steps of training, over all environments", 1)
     seed: int = _setting(0, "seeds the weights, the environments and every draw", 0, LARGEST_SEED)
+    init: str = _setting("", "a run's folder, whose weights this run starts from and acts with")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N; auto takes CUDA if present")
     threads: int = _setting(1, "CPU threads for torch", 1, 1024)
     precision: str = _choice(
@@ -282,8 +284,8 @@ class Config:
             value = getattr(self, setting.name)
             value = value.item() if isinstance(value, np.generic) else value
             value = tuple(value) if isinstance(value, list) else value  # as JSON and TOML give it
-            if isinstance(value, type) and setting.name in PARTS:
-                value = f"{value.__module__}:{value.__qualname__}"
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
+            value = part_name(value) if setting.name in PARTS else value
             _check(setting, value)
             object.__setattr__(self, setting.name, value)
         if (self.observation_low or self.observation_high) and not self.has_range:
@@ -316,7 +318,8 @@ class Config:
     @property
     def own_parts(self) -> dict[str, str]:
         """The settings that name a user's class, as `module:Class`."""
-        return {name: value for name in PARTS if _names_a_class(value := getattr(self, name))}
+        named = {name: x for name in PARTS if is_part_name(x := getattr(self, name))}
+        return {name: text.partition("(")[0] for name, text in named.items()}
 
     @classmethod
     def from_preset(cls, preset: str = "laptop", **overrides: Any) -> "Config":
@@ -383,16 +386,14 @@ def _field(name: str, config: type[Config] = Config) -> Field[Any]:
     return known[name]
 
 
-def _names_a_class(value: str) -> bool:
-    return re.fullmatch(r"[\w.]+:[\w.<>]+", value) is not None
-
-
 def _check(setting: Field[Any], value: Any) -> None:
     """Refuse a value of the wrong type or outside the field's range."""
     name, rules = setting.name, setting.metadata
     check_type(name, value, setting.type)
     if name in PARTS:
-        if not _names_a_class(value):
+        if is_part_name(value):
+            part_settings(value)
+        else:
             check_choice(name, value, (*rules["choices"], "your own module:Class"))
     elif "choices" in rules:
         check_choice(name, value, rules["choices"])

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import threading
 from pathlib import Path
@@ -195,10 +196,28 @@ def test_the_command_prints_json_and_saves_its_pictures(tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
-def test_without_a_noop_an_audit_needs_an_action_to_compare_with():
+def test_without_a_noop_effects_are_measured_from_the_mean_action():
+    agent, env = oracle("Linear")
+    agent.task = dataclasses.replace(agent.task, noop=None)
+    found = audit(agent, env, states=20, horizon=2, controls=False)
+    assert found.to_dict()["by_step"]["effect_r2"] == pytest.approx([1, 1], abs=1e-4)
+    assert np.abs(found.paths()["f_agent"].mean(1)).max() < 1e-6 < found.paths()["f_agent"].std()
+    assert "mean over actions" in str(found) and "drift_leak is left out" in str(found)
+
+
+def test_a_share_of_no_drift_is_left_out():
+    agent = Agent(describe(make_env("FrozenLake-v1")), quick())
+    for noop in None, 0:
+        leak = audit(agent, "FrozenLake-v1", noop=noop, states=30, controls=False).models["agent"]
+        assert leak["drift_leak"] is None or abs(leak["drift_leak"]) < 1
+
+
+def test_acrobots_idle_action_is_its_noop():
+    assert describe(make_env("Acrobot-v1")).noop == 1
+
+
+def test_any_action_can_be_the_one_to_compare_with():
     agent = Agent(describe(make_env("CartPole-v1")), quick())
-    with pytest.raises(InputError, match="Give noop"):
-        audit(agent, "CartPole-v1")
     found = audit(agent, "CartPole-v1", noop=1, states=5, controls=False)
     assert not found.paths()["f_agent"][:, 1].any() and found.paths()["f_agent"][:, 0].any()
 

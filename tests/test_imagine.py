@@ -15,6 +15,7 @@ from cdwm.cli import main
 from cdwm.course import play_in
 from cdwm.dreams.decoder import fit_decoder, read_decoder
 from cdwm.dreams.play import Play, record_play
+from tests.test_audit import oracle
 from tests.worlds import PictureCounter, quick
 
 ROOT, CATCH = Path(__file__).parent.parent, "toy_envs:Catch-v0"
@@ -131,9 +132,18 @@ def test_bad_input_gets_one_line(flag, message, run, capsys):
     assert not out and message in err and err.count("\n") == 1
 
 
-def test_an_agent_that_sees_vectors_is_refused(capsys):
-    assert main(["imagine", str(ROOT / "tests/stored/v1")]) == 2
-    assert "sees vectors, not pictures" in capsys.readouterr().err
+def test_a_true_model_of_vectors_dreams_their_true_features():
+    agent, env = oracle("MisleadingLever")
+    dream = cdwm.imagine(agent, env, steps=3, play_steps=160)
+    found = dream.to_dict()
+    assert min(found["feature_r2"]) > 0.9 and max(found["still_r2"]) < 0.9
+
+
+def test_an_agent_that_sees_vectors_gets_a_plot_and_no_film(tmp_path, capsys):
+    command = ["imagine", str(ROOT / "tests/stored/v1"), "--play-steps", "80"]
+    assert main([*command, "--gif", f"{tmp_path}/a.gif"]) == 2
+    assert "Give --plot" in capsys.readouterr().err
+    assert main([*command, "--plot", f"{tmp_path}/a.png"]) == 0 and (tmp_path / "a.png").exists()
 
 
 def test_the_courses_decoder_belongs_to_the_shipped_agent_and_to_no_other():

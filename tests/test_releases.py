@@ -74,7 +74,7 @@ def test_a_sweep_of_version_0_1_goes_on_with_the_defaults_that_it_had(tmp_path):
 def test_every_setting_that_a_release_did_not_store_has_its_old_value_listed():
     stored = json.loads((STORED / "v1-halfway/run.json").read_text())["config"]
     # These change no weights, given the others.
-    harmless = {"cuda_graphs", "eval_every", "tensorboard", "max_hold", "bonus_half_life"}
+    harmless = {"cuda_graphs", "eval_every", "tensorboard", "max_hold", "bonus_half_life", "init"}
     assert set(vars(Config())) - set(stored) - harmless == set(ADDED_SETTINGS)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from cdwm.agent import Agent
+from cdwm.anchors import usable_anchor
 from cdwm.audits.evidence import Evidence, Truth
 from cdwm.audits.scores import Predictions, true_paths
 from cdwm.model.bonus import AgencyBonus
@@ -22,11 +23,13 @@ def untrained_like(agent: Agent) -> Agent:
 
 
 @torch.enable_grad()
-def refitted(kind: str, agent: Agent, truth: Truth, noop: int, updates: int = 400) -> Dynamics:
+def refitted(
+    kind: str, agent: Agent, truth: Truth, noop: int | None, updates: int = 400
+) -> Dynamics:
     """A new dynamics for the agent's frozen latents, fitted by Eq. 16 to the unbranched steps."""
     state, action, next_state = truth.played
     sizes = agent.config.latent_size, agent.task.num_actions, agent.config.hidden_size
-    anchor = "shared" if kind == "shared anchor" else "hard"
+    anchor = usable_anchor("shared" if kind == "shared anchor" else "hard", noop)
     dynamics = (
         MonolithicDynamics(*sizes, noop=noop)
         if kind == "monolithic"
@@ -52,7 +55,7 @@ def calibrated_bonus(dynamics: Dynamics, truth: Truth, hash_bits: int) -> Agency
     return bonus
 
 
-def shuffled(found: Predictions, noop: int, rng: np.random.Generator) -> Predictions:
+def shuffled(found: Predictions, noop: int | None, rng: np.random.Generator) -> Predictions:
     """Knows the state and not the action: each action but the no-op gets another's predictions."""
     states, actions = found.bonus.shape
     order = np.tile(np.arange(actions), (states, 1))
@@ -62,7 +65,7 @@ def shuffled(found: Predictions, noop: int, rng: np.random.Generator) -> Predict
     return Predictions(found.drift, found.effect[index], found.bonus[index])
 
 
-def action_only(truth: Truth, evidence: Evidence, noop: int) -> Predictions:
+def action_only(truth: Truth, evidence: Evidence, noop: int | None) -> Predictions:
     """Knows the action and not the state: a lookup of each action's mean true effect.
 
     Its bonus is how often the action changed the observation. It is made from the very branches

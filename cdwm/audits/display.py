@@ -10,6 +10,13 @@ from cdwm.errors import InputError
 from cdwm.style import EFFECT_COLOUR, aligned, new_figure, plotting_style
 
 _IDLE_COLOUR = "0.65"
+_COLUMNS = ("effect_r2", "agency_auroc"), ("drift_r2", "drift_leak", "latent_rank")
+_NEEDS = {
+    "effect_r2": "no action changed what is seen.",
+    "agency_auroc": "it needs some actions that changed what is seen, and some that did not.",
+    "drift_r2": "nothing changed by itself.",
+    "drift_leak": "it needs an action that did nothing, while the world moved by itself.",
+}
 
 
 def _number(value: float | None) -> str:
@@ -17,7 +24,8 @@ def _number(value: float | None) -> str:
 
 
 def as_text(found: dict[str, Any]) -> str:
-    headline, others = ("effect_r2", "agency_auroc"), ("drift_r2", "drift_leak", "latent_rank")
+    notes = [f"{key} is left out: {why}" for key, why in _NEEDS.items() if found[key] is None]
+    headline, others = ([key for key in keys if found[key] is not None] for keys in _COLUMNS)
     table = [["", *headline, *others]]
     for name, row in ({"agent": found} | found["controls"]).items():
         cells = [_number(row[key]) for key in (*headline, *others)]
@@ -27,13 +35,17 @@ def as_text(found: dict[str, Any]) -> str:
         table.append([name + " *" * row["own_encoder"], *cells])
     by_step = found["by_step"] | {"changed_share": found["changed_share"]}
     later = [["steps after the action", *(str(1 + i) for i in range(len(found["changed_share"])))]]
-    later += [[name, *map(_number, values)] for name, values in by_step.items()]
-    notes = [
-        "A lookup that knows the action and not the state has an agency_auroc of "
-        f"{_number(found['action_only_auroc'])}."
-    ]
-    if found["agency_auroc"] is None:
-        notes = ["An AUROC needs some actions that changed what is seen, and some that did not."]
+    known = {name: values for name, values in by_step.items() if set(values) != {None}}
+    later += [[name, *map(_number, values)] for name, values in known.items()]
+    if found["agency_auroc"] is not None:
+        lookup = _number(found["action_only_auroc"])
+        notes.append(
+            f"A lookup that knows the action and not the state has an agency_auroc of {lookup}."
+        )
+    if found["controls"] and "shuffled actions" not in found["controls"]:
+        notes.append("Shuffled actions are left out: there is only one action besides the no-op.")
+    if found["noop"] is None:
+        notes.append("This world has no no-op, so effects are measured from the mean over actions.")
     if any(row["own_encoder"] for row in found["controls"].values()):
         notes.append("* has another encoder, so only its AUROC can be compared with the others'.")
     title = f"{found['states']} held-out states, with 95% intervals over trajectories"
@@ -41,7 +53,12 @@ def as_text(found: dict[str, Any]) -> str:
 
 
 def plot(
-    examples: list[Example], changed: Array, bonus: Array, actions: list[str], noop: int, count: int
+    examples: list[Example],
+    changed: Array,
+    bonus: Array,
+    actions: list[str],
+    noop: int | None,
+    count: int,
 ) -> Any:
     """The first examples in which some action does something, however the model did on them.
 
@@ -50,6 +67,8 @@ def plot(
     examples = sorted(examples, key=lambda example: not changed[example.row].any())[: max(1, count)]
     if not examples:
         raise InputError("This environment draws no pictures, so the audit has none to show.")
+    after = f"after {actions[0] if noop is None else 'the no-op'}"
+    noop = noop or 0
     with plotting_style():
         from matplotlib.colors import to_rgb
         from matplotlib.patches import Patch
@@ -61,7 +80,7 @@ def plot(
             action = int(differs.sum((1, 2)).argmax())
             marked = 0.6 + 0.4 * pictures[noop].mean(-1, keepdims=True).repeat(3, -1) / 255
             marked[differs[action]] = to_rgb(EFFECT_COLOUR)
-            titles = "after the no-op", f"changed by {actions[action]}"
+            titles = after, f"changed by {actions[action]}"
             for axes, picture, title in zip(
                 (frame, pixels), (pictures[noop], marked), titles, strict=True
             ):

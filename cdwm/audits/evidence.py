@@ -41,13 +41,14 @@ class Evidence(NamedTuple):
     env: Array  # [states]: which of the environments played side by side it came from
     examples: list[Example]
     names: list[str]  # of the actions
+    drifted: Array  # [states]: whether the observation changed under the no-op
 
 
 @torch.no_grad()
 def gather(
     agents: list[Agent],
     source: EnvSource,
-    noop: int,
+    noop: int | None,
     states: int,
     horizon: int,
     seed: int,
@@ -57,11 +58,14 @@ def gather(
     """The first agent plays, with its exploration noise. All of them encode what happens.
 
     One state in `spacing` is branched, so that the branched states are unlike each other.
+    With no no-op, each branch is compared with all the others, so every action must be allowed.
     """
     player, rng = agents[0], np.random.default_rng([seed, 3])  # a stream that training never uses
     task = player.task
     roots: list[Tensor] = []
     futures, transitions, valid, changed, origins, examples = [], [], [], [], [], []
+    drifted, idle = [], slice(None) if noop is None else slice(noop, noop + 1)
+    seen_before = np.empty(0)
     branched: dict[int, Branches] = {}  # in this round, by environment
     before, held_out, strayed = torch.empty(0), np.zeros(_ENVS, bool), 0
 
@@ -69,12 +73,12 @@ def gather(
         return torch.cat([agent.encode(seen).cpu() for agent in agents], -1)
 
     def choose(games: list[Game]) -> Array:
-        nonlocal before, held_out
-        seen = observations(games)
+        nonlocal before, held_out, seen_before
+        seen = seen_before = observations(games)
         actions = player.act(seen, explore=True, rng=rng, action_mask=masks(games))
         before, held_out = encode(seen), rng.random(_ENVS) < 1 / spacing
         for game in itertools.compress(games, held_out):
-            count, can_wait = len(roots) + len(branched), game.mask is None or game.mask[noop]
+            count, can_wait = len(roots) + len(branched), game.mask is None or game.mask[idle].all()
             if len(game.actions) >= steps_before_copying(game.env) and count < states and can_wait:
                 draw = count % -(-states // _EXAMPLES) == 0
                 branched[game.place] = branch(game.env, draw, game.mask)
@@ -83,7 +87,7 @@ def gather(
     bar = tqdm(total=states, desc="audit", unit="state", disable=not progress)
     with opened(player, source, _ENVS + 1, drawn=_ENVS + 1) as (*envs, spare), bar:
         check_separate(envs)
-        branch = Brancher(spare, task.num_actions, noop, horizon)
+        branch = Brancher(spare, task.num_actions, noop or 0, horizon)
         for games in play(envs, lambda _: {"seed": int(rng.integers(2**31))}, choose):
             actions, after = [game.actions[-1] for game in games], observations(games)
             for index, (seen, happened, pictures) in branched.items():
@@ -93,8 +97,10 @@ def gather(
                     continue
                 if pictures is not None:
                     examples.append(Example(len(roots), pictures))
-                differs = (seen != seen[noop]).reshape(*happened.shape, -1).any(-1)
-                valid.append(happened & happened[noop])
+                unlike = [(seen != x).reshape(*happened.shape, -1).any(-1) for x in seen[idle]]
+                differs = np.any(unlike, 0)
+                valid.append(happened & happened[idle].all(0))
+                drifted.append((seen[idle, 0] != seen_before[index]).any())
                 changed.append(np.logical_or.accumulate(differs & happened[:, :1], axis=1))
                 roots.append(before[index])
                 origins.append(index)
@@ -111,7 +117,8 @@ def gather(
                     "np_random, and keep its state in its attributes."
                 )
             if not roots and len(transitions) > _PATIENCE:
-                raise InputError(f"The action_mask never allows action {noop}. Give another noop.")
+                wanted = "all the actions at once" if noop is None else f"action {noop}"
+                raise InputError(f"The action_mask never allows {wanted}. Give another noop.")
             if len(roots) == states:
                 break
         names = action_names(envs[0], task.num_actions)
@@ -125,4 +132,5 @@ def gather(
     truths = [
         Truth(root, future, (a, action, b)) for root, future, a, b in zip(*parts, strict=True)
     ]
-    return Evidence(truths, np.stack(valid), np.stack(changed), np.array(origins), examples, names)
+    valid_changed = np.stack(valid), np.stack(changed)
+    return Evidence(truths, *valid_changed, np.array(origins), examples, names, np.array(drifted))

@@ -19,7 +19,7 @@ from cdwm.audits.controls import (
     untrained_like,
 )
 from cdwm.audits.evidence import Evidence, gather
-from cdwm.audits.scores import Predictions, predict, score
+from cdwm.audits.scores import Predictions, predict, reference, score
 from cdwm.devices.arrays import Array
 from cdwm.devices.setup import using_threads
 from cdwm.envs import EnvSource, standard_name
@@ -36,7 +36,7 @@ class Audit:
     """What `audit` found. Print it, or leave it at the end of a notebook's cell."""
 
     models: dict[str, dict[str, Any]]  # the table: `agent`, then the controls
-    noop: int
+    noop: int | None  # None if effects are measured from the mean over actions
     _evidence: Evidence
     _predictions: Predictions
     action_only_auroc: float | None = None  # what `agency_auroc` must beat: see `action_only`
@@ -56,6 +56,11 @@ class Audit:
         return self._evidence.names
 
     @property
+    def acting(self) -> Array:
+        """True for each action but the no-op, whose effect is zero by definition."""
+        return np.arange(len(self.actions)) != self.noop
+
+    @property
     def bonus(self) -> Array:
         """Eq. 4 for each state and action, `[states, actions]`."""
         return self._predictions.bonus.numpy()
@@ -72,16 +77,17 @@ class Audit:
         branch's episode has ended.
         """
         state, future, _ = self._evidence.truths[0]
+        idle = reference(future, self.noop)
         return {
             "f_env": self._predictions.drift.numpy(),
             "f_agent": self._predictions.effect[:, :, 0].numpy(),
-            "true_drift": (future[:, self.noop, 0] - state).numpy(),
-            "true_effect": (future - future[:, self.noop, None]).numpy(),
+            "true_drift": (idle[:, 0, 0] - state).numpy(),
+            "true_effect": (future - idle).numpy(),
         }
 
     def to_dict(self) -> dict[str, Any]:
         """What `cdwm audit --json` prints."""
-        valid, changed = (np.delete(x, self.noop, 1) for x in (self._evidence.valid, self.changed))
+        valid, changed = self._evidence.valid[:, self.acting], self.changed[:, self.acting]
         counts = zip(
             (changed & valid).sum((0, 1)).tolist(), valid.sum((0, 1)).tolist(), strict=True
         )
@@ -91,6 +97,7 @@ class Audit:
             "action_only_auroc": self.action_only_auroc,
             "changed_share": [part / whole if whole else None for part, whole in counts],
             "controls": {name: row for name, row in self.models.items() if name != "agent"},
+            "noop": self.noop,
         }
 
     def plot(self, examples: int = 3) -> Any:
@@ -118,15 +125,16 @@ def audit(
     """Branch the real environment on every action in `states` fresh states, and score the model.
 
     Each branch is the action and then no-ops, `horizon` steps in all. `noop` names the action to
-    compare with where the environment has none. `monolithic` is a run trained with that
-    dynamics, as a further control. `trust` is as in `load_run`.
+    compare with; in an environment that has none, the default is the mean over all.
+    `monolithic` is a run trained with that dynamics, as a further control.
+    `trust` is as in `load_run`.
     """
     agent, env = agent_and_env(run, env, trust)
     check_between("states", states, 1, _MAX_STATES)
     check_between("horizon", horizon, 1, _MAX_HORIZON)
     check_between("seed", seed, 0, LARGEST_SEED)
     noop = agent.task.noop if noop is None else noop
-    if noop is None or noop not in range(agent.task.num_actions):
+    if noop is not None and noop not in range(agent.task.num_actions):
         raise InputError(
             "An audit compares each action with one that does nothing. Give noop, one of the "
             f"actions 0 to {agent.task.num_actions - 1}, to say which."
@@ -152,7 +160,7 @@ def audit(
             if bonus is None:
                 bonus = calibrated_bonus(model, truth, agent.config.bonus_hash_bits)
             predictions[name] = predict(model, bonus, truth, noop, rebase)
-        if controls:
+        if controls and agent.task.num_actions - (noop is not None) > 1:  # or none can be swapped
             rng = np.random.default_rng(seed)
             predictions["shuffled actions"] = shuffled(predictions["agent"], noop, rng)
         predictions["action only"] = action_only(truths["agent"], evidence, noop)

@@ -20,31 +20,45 @@ class Predictions(NamedTuple):
     bonus: Tensor  # [states, actions]
 
 
+def reference(futures: Tensor, noop: int | None) -> Tensor:
+    """What effects are measured from: `[states, actions, ...]` to `[states, 1, ...]`."""
+    return futures.mean(1, keepdim=True) if noop is None else futures[:, noop, None]
+
+
 @torch.no_grad()
-def predict(dynamics: Dynamics, bonus: Bonus, truth: Truth, noop: int, rebase: bool) -> Predictions:
-    """Imagine each action and then no-ops. With `rebase`, effects are taken from the no-op's."""
+def predict(
+    dynamics: Dynamics, bonus: Bonus, truth: Truth, noop: int | None, rebase: bool
+) -> Predictions:
+    """Imagine each action and then no-ops. With `rebase`, effects are taken from the no-op's.
+
+    With no no-op, they are taken from the mean over actions, and action 0 follows.
+    """
     states, actions, horizon, _ = truth.future.shape
     state = truth.state.repeat_interleave(actions, 0)
     action = torch.arange(actions).repeat(states)
     drift, effect = dynamics.split(state, action)
     reward = bonus.of_action(state, action, effect)
-    if rebase:
-        idle = dynamics.split(state, torch.full_like(action, noop))[1]
+    if rebase or noop is None:
+        idle = reference(effect.view(states, actions, -1), noop).repeat_interleave(actions, 0)[:, 0]
         drift, effect = drift + idle, effect - idle
     acting, waiting, effects = state + drift + effect, state + drift, [effect]
     for _ in range(horizon - 1):
-        acting, waiting = (dynamics(s, torch.full_like(action, noop)) for s in (acting, waiting))
+        acting, waiting = (
+            dynamics(s, torch.full_like(action, noop or 0)) for s in (acting, waiting)
+        )
         effects.append(acting - waiting)
     effect = torch.stack(effects, 1).view(truth.future.shape)
+    if noop is None:
+        effect = effect - reference(effect, noop)
     return Predictions(drift[::actions], effect, reward.view(states, actions))
 
 
-def true_paths(truth: Truth, evidence: Evidence, noop: int) -> tuple[Tensor, Tensor]:
+def true_paths(truth: Truth, evidence: Evidence, noop: int | None) -> tuple[Tensor, Tensor]:
     """The real drift and effects, shaped as in `Predictions`."""
     # Encoding in a batch can round equal pictures apart, so "no change" is made exact.
-    moved = torch.from_numpy(evidence.changed)[..., None]
-    effect = (truth.future - truth.future[:, noop, None]) * moved
-    return truth.future[:, noop, 0] - truth.state, effect
+    moved, idle = torch.from_numpy(evidence.changed)[..., None], reference(truth.future, noop)
+    drift = (idle[:, 0, 0] - truth.state) * torch.from_numpy(evidence.drifted)[:, None]
+    return drift, (truth.future - idle) * moved
 
 
 def auroc(scores: Array, labels: Array) -> float | None:
@@ -61,7 +75,7 @@ def explained(error: Array, size: Array) -> float | None:
     return float(1 - error.sum() / size.sum()) if size.sum() > 0 else None
 
 
-def score(found: Predictions, truth: Truth, evidence: Evidence, noop: int) -> dict[str, Any]:
+def score(found: Predictions, truth: Truth, evidence: Evidence, noop: int | None) -> dict[str, Any]:
     """One row of the audit's table."""
     true_drift, true_effect = true_paths(truth, evidence, noop)
     error, size, predicted_size, drift_error, drift_size = (

@@ -12,6 +12,7 @@ from cdwm.anchors import ANCHORS
 from cdwm.cli.exits import prints_to_stderr
 from cdwm.cli.parser import Parser
 from cdwm.errors import InputError, printable
+from cdwm.experiments.figures import TABLE1_COLUMNS
 from cdwm.identify.models import MODELS
 from cdwm.reports.columns import ROLES
 from cdwm.reports.formats import STYLES
@@ -36,7 +37,7 @@ def audit(arguments: Sequence[str]) -> None:
     parser.add_json("print one JSON object")
     options = parser.parse(arguments)
     as_json, plot, gif = options.pop("json"), options.pop("plot", None), options.pop("gif", None)
-    _check_plot(plot)
+    check_plot(plot)
     if gif:
         check_place(gif)
     with prints_to_stderr():
@@ -60,12 +61,15 @@ def figure(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--baseline", metavar="METHOD", help="for bonuses: show differences from it"
     )
+    parser.add_argument("--format", choices=list(STYLES), help="of table1's table (default: text)")
     parser.add_trust()
     options = parser.parse(arguments)
+    if "format" in options and options["name"] != "table1":
+        raise InputError("Only the figure `table1` takes --format.")
     for _, run, _, _ in find_runs(options["path"]) if "trust" in options else ():
         import_trusted([run.env, *run.config.own_parts.values()])  # Figures 3 and 4 play the runs
     out = options.get("out", Path(f"{options['name']}.png"))
-    _check_plot(out)
+    check_plot(out)
     inputs = [options[name] for name in ("path", "baseline") if name in options]
     if options["name"] == "bonuses":
         table = experiments.findings(*inputs).rename(index=printable).round(3)
@@ -73,10 +77,13 @@ def figure(arguments: Sequence[str]) -> None:
     elif "baseline" in options:
         raise InputError("Only the figure `bonuses` takes --baseline.")
     getattr(experiments, options["name"])(*inputs).savefig(out, dpi=110)
-    print(f"Saved {out}.")
+    if options["name"] == "table1":
+        table = cdwm.report(options["path"], published=TABLE1_COLUMNS)
+        print(table.format(options.get("format", "text")))
+    print(f"Saved {out}.", file=sys.stderr if "format" in options else sys.stdout)
 
 
-def _check_plot(plot: Path | None) -> None:
+def check_plot(plot: Path | None) -> None:
     """Before the work, not after it."""
     if plot is None:
         return
@@ -154,7 +161,7 @@ def identify(arguments: Sequence[str]) -> None:
     parser.add_json("print one JSON object")
     options = parser.parse(arguments)
     as_json, plot = options.pop("json"), options.pop("plot", None)
-    _check_plot(plot)
+    check_plot(plot)
     fit = cdwm.fit_dynamics(**options)
     print(json.dumps(fit.to_dict()) if as_json else fit)
     if as_json:

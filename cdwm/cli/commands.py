@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": running.evaluate,
     "audit": analysis.audit,
     "imagine": dreaming.imagine,
+    "explain": dreaming.explain,
     "sweep": running.sweep,
     "report": analysis.report,
     "figure": analysis.figure,

@@ -164,7 +164,8 @@ def _variant(text: str) -> tuple[str, dict[str, Any]]:
     if "=" in name and not re.match(r"[\w-]+=", settings):
         name, settings = f"CDWM {text.replace(',', ' ')}", text
     flags = []
-    for setting in filter(None, re.split(r",(?=[a-z])", settings)):
+    between_settings = r",(?=[a-z])(?![^(]*\))"  # and not within a part's own, in brackets
+    for setting in filter(None, re.split(between_settings, settings)):
         key, _, value = setting.partition("=")
         flags.append(
             {"true": f"--{key}", "false": f"--no-{key}"}.get(value.lower(), f"--{setting}")

@@ -24,12 +24,14 @@ _TITLES = {
 
 
 def summary(found: dict[str, Any]) -> str:
+    is_picture = "pixel_r2" in found
     rows = [(0, found["decoder_r2"], None)]
-    pairs = zip(found["pixel_r2"], found["still_r2"], strict=True)
+    pairs = zip(found["pixel_r2" if is_picture else "feature_r2"], found["still_r2"], strict=True)
     rows += [(k, *pair) for k, pair in enumerate(pairs, 1)]
+    what, usual = ("picture", "median frame") if is_picture else ("features", "mean observation")
     table = tabulate(rows, ["imagined steps", "the dream", "a still frame"], floatfmt=".2f")
-    title = "Share of the picture explained: 1 is all, 0 is as good as the median frame."
-    return f"{title}\nBelow 0 is worse than that frame.\n\n{table}"
+    title = f"Share of the {what} explained: 1 is all, 0 is as good as the {usual}."
+    return f"{title}\nBelow 0 is worse than that.\n\n{table}"
 
 
 def difference(full: Tensor, alone: Tensor, background: Tensor, scale: float) -> Array:
@@ -40,15 +42,17 @@ def difference(full: Tensor, alone: Tensor, background: Tensor, scale: float) ->
     return (240 + strength * (torch.where(more > 0, orange, blue) - 240)).byte().numpy()
 
 
-def save_film(scenes: Iterable[tuple[list[Array], str]], path: str | Path) -> None:
-    """Each scene is its four panels and its caption."""
-    save_gif([_compose(*scene) for scene in scenes], path, _MILLISECONDS)
+def save_film(
+    scenes: Iterable[tuple[list[Array], str]], path: str | Path, titles: dict[str, str] = _TITLES
+) -> None:
+    """Each scene is its panels and its caption. `titles` has each panel's, with its colour."""
+    save_gif([_compose(*scene, titles) for scene in scenes], path, _MILLISECONDS)
 
 
-def _compose(panels: list[Array], caption: str) -> Image.Image:
+def _compose(panels: list[Array], caption: str, titles: dict[str, str]) -> Image.Image:
     page = Image.new("RGB", (len(panels) * (_SIDE + _GAP) + _GAP, _SIDE + 2 * _LINE), "white")
     draw = ImageDraw.Draw(page)
-    for index, (panel, (title, colour)) in enumerate(zip(panels, _TITLES.items(), strict=True)):
+    for index, (panel, (title, colour)) in enumerate(zip(panels, titles.items(), strict=True)):
         left = _GAP + index * (_SIDE + _GAP)
         image = Image.fromarray(panel // 12 * 12)  # fewer shades make a smaller file
         page.paste(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), (left, _LINE))

@@ -22,7 +22,7 @@ _RANDOM_SHARE = 0.1
 class Play(NamedTuple):
     """One row a step. Each game's rows are together, in order of time."""
 
-    frame: Tensor  # [rows, height, width, colours], uint8: the newest of the stack
+    frame: Tensor  # [rows, height, width, colours], uint8, or a vector: the stack's newest
     latent: Tensor  # [rows, latent]
     action: Tensor  # [rows], taken after seeing the frame
     follows: Tensor  # [rows], how many of the next rows belong to the same episode

@@ -15,6 +15,7 @@ from cdwm.devices.setup import seeded, using_threads
 from cdwm.dreams import display
 from cdwm.dreams.decoder import Decoder, fit_decoder, read_decoder, write_decoder
 from cdwm.dreams.play import Play, record_play
+from cdwm.dreams.vectors import VectorDream, fit_readout
 from cdwm.envs import EnvSource, make_env
 from cdwm.envs.inspection import action_names
 from cdwm.errors import InputError
@@ -140,19 +141,16 @@ def imagine(
     decoder: str | Path | None = None,
     progress: bool = False,
     trust: bool = False,
-) -> Dream:
+) -> Dream | VectorDream:
     """Fit a decoder to the agent's frozen latents, to show dreams of `steps` steps.
 
     The fit takes `updates` updates, and is skipped if `decoder` names a file from
     `Dream.save_decoder`. Dreams are then compared with `play_steps` steps of fresh play.
-    `trust` is as in `load_run`.
+    `trust` is as in `load_run`. An agent that sees vectors gives a `VectorDream`.
     """
     agent, source = agent_and_env(run, env, trust)
-    if not agent.task.has_images:
-        raise InputError(
-            "This agent sees vectors, not pictures, so there is no dream to draw. "
-            "Give a run on an environment with image observations, such as an Atari game."
-        )
+    if decoder is not None and not agent.task.has_images:
+        raise InputError("This agent sees vectors, so it needs no decoder. Leave that out.")
     check_between("steps", steps, 1, _MAX_STEPS)
     check_between("seed", seed, 0, LARGEST_SEED)
     check_between("updates", updates, 1, _MAX_UPDATES)
@@ -161,14 +159,15 @@ def imagine(
     # Two streams, so that the fresh play is the same whether the decoder is fitted or read.
     fitting, playing = np.random.default_rng([seed, 5]).spawn(2)
     with using_threads(agent.config.threads), seeded(agent.device, seed):
-        if decoder is None:
+        network = None if decoder is None else read_decoder(agent, decoder)
+        fresh = record_play(agent, source, play_steps, playing, search=True, progress=progress)
+        if not agent.task.has_images:
+            return VectorDream(agent, fit_readout(agent, source, fitting), fresh, steps)
+        if network is None:
             pixels = int(np.prod(agent.task.observation_shape)) // agent.task.frames
             needed = min(3 * updates + 64, _MAX_PIXELS // pixels)
             varied = record_play(agent, source, needed, fitting, search=False, progress=progress)
             network = fit_decoder(varied, updates, fitting, progress)
-        else:
-            network = read_decoder(agent, decoder)
-        fresh = record_play(agent, source, play_steps, playing, search=True, progress=progress)
     with make_env(source, agent.config) as world:
         names = action_names(world, agent.task.num_actions)
     return Dream(agent, network, fresh, names, steps)

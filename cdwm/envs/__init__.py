@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -99,6 +100,8 @@ def describe(env: Env, config: Config | None = None) -> Task:
     assert isinstance(env.action_space, gym.spaces.Discrete) and env.observation_space.shape
     actions = int(env.action_space.n)
     noop = config.noop if config and config.noop >= 0 else env.metadata.get("noop_action")
+    if noop is None and type(env.unwrapped).__name__ == "AcrobotEnv" and actions == 3:
+        noop = 1  # no torque
     if noop is not None and noop not in range(actions):
         raise InputError(f"noop must be one of the actions 0 to {actions - 1}, not {noop}.")
     frames = env.frames if isinstance(env, wrappers.Stacked) else 1
@@ -106,7 +109,8 @@ def describe(env: Env, config: Config | None = None) -> Task:
 
 
 def check_task(env: Env, task: Task, config: Config) -> None:
-    if (found := describe(env, config)) != task:
+    found = describe(env, config)
+    if task not in (found, replace(found, noop=None)):  # an agent need not use the no-op
         raise InputError(f"The agent was built for {task}, but the environment is {found}.")
 
 

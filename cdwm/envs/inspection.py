@@ -24,7 +24,7 @@ def copy_of(env: Any, spare: Any) -> Env:
     try:
         return copy.deepcopy(env)
     except (TypeError, copy.Error) as error:
-        raise InputError(f"An audit must copy the environment, and cannot: {error}.") from error
+        raise InputError(f"The environment cannot be copied: {error}.") from error
 
 
 def steps_before_copying(env: Env) -> int:

@@ -48,7 +48,7 @@ def probe(source: EnvSource, config: Config) -> Probed:
         env = stack.enter_context(make_env(source, config))
         task = describe(env, config)
         if isinstance(env.unwrapped, atari.Atari):
-            return Probed(task, _reading(env, task, config), Fingerprint(env.unwrapped.game, []))
+            return Probed(task, _reading(env, task, config), _play(env, task)[1])
         if config.num_envs > 1 or config.eval_every:
             check_separate([env, stack.enter_context(make_env(source, config))])
         episodes, fingerprint = _play(env, task)
@@ -65,10 +65,7 @@ def probe(source: EnvSource, config: Config) -> Probed:
 
 def fingerprint_of(source: EnvSource, config: Config) -> Fingerprint:
     with make_env(source, config) as env, warnings.catch_warnings(action="ignore"):
-        if isinstance(env.unwrapped, atari.Atari):
-            return Fingerprint(env.unwrapped.game, [])
-        _, fingerprint = _play(env, describe(env, config))
-    return fingerprint
+        return _play(env, describe(env, config))[1]
 
 
 def _find(env: Env, kind: type) -> Any:
@@ -77,6 +74,8 @@ def _find(env: Env, kind: type) -> Any:
 
 def _play(env: Env, task: Task) -> tuple[list[Array], Fingerprint]:
     """Each episode's observations, before stacking, resizing or rounding to float32."""
+    if isinstance(env.unwrapped, atari.Atari):  # its name says all
+        return [], Fingerprint(env.unwrapped.game, [])
     own, pictures, vectors = (_find(env, kind) for kind in (Conforming, Pictures, Vectors))
     rng, said = np.random.default_rng(0), set[str]()
 

@@ -16,6 +16,7 @@ from cdwm.runs.loading import snapshots
 from cdwm.runs.records import find_runs
 from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure, plotting_style
 
+TABLE1_COLUMNS = "spr-table1", "dreamerv3", "cdwm"  # the published ones that are shown
 _INTERVAL: dict[str, Any] = {"errorbar": lambda values: mean_interval(values) or (np.nan, np.nan)}
 _LABELS = {
     "bonus": "bonus of the actions taken",
@@ -33,7 +34,7 @@ def table1(folder: str | Path) -> Any:
     games = sorted(set(runs.game))
     if not games:
         raise InputError(f"{folder} has no finished run of an Atari100k game.")
-    published = pd.concat(map(published_runs, ("spr-table1", "dreamerv3", "cdwm")))
+    published = pd.concat(map(published_runs, TABLE1_COLUMNS))
     published = published.assign(method=published.method.str.replace("-Table1", ""))
     table = pd.concat([runs, published.rename(columns={"value": "score"})], ignore_index=True)
     columns = min(len(games), 3)

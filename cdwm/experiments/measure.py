@@ -84,7 +84,7 @@ def stages(path: Path) -> list[dict[str, Any]]:
             agent = load_run(path, step=step).agent if step else Agent(run.agent.task, run.config)
             result = audit(replace(run, agent=agent), controls=False)
             paths, rng = result.paths(), np.random.default_rng(0)
-            acting = np.delete(paths["f_agent"], result.noop, 1)  # the no-op's is always zero
+            acting = paths["f_agent"][:, result.acting]
             effects = acting[
                 np.arange(len(acting)), rng.integers(acting.shape[1], size=len(acting))
             ]

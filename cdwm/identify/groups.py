@@ -16,10 +16,8 @@ def rows_of(group: Array) -> Iterator[Array]:
     yield from np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
 
 
-def design_effect(residual: Array, group: Array | None) -> float:
+def design_effect(residual: Array, group: Array) -> float:
     """How many rows are worth one independent row (Kish), from residuals `[rows, dimensions]`."""
-    if group is None:
-        return 1.0
     shared = np.array([np.square(np.bincount(group, column)).sum() for column in residual.T])
     return max(1.0, float((shared / np.square(residual).sum(0).clip(min=1e-30)).max()))
 

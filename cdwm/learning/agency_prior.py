@@ -101,8 +101,8 @@ class AgencyPrior:
         if not self.strength:
             return None
         envs, now = np.arange(len(self.weights)), self.replay.written - 1
-        for env in envs:
-            self._count(env, now[env])
+        for env, time in enumerate(now):
+            self._count(env, time)
         counts_all = self.config.bonus == "counts_only"
         self.controlled = self.control.features() | counts_all
         self.weights = np.ones_like(self.weights)

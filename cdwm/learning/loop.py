@@ -51,7 +51,7 @@ class Loop:
         sizes, device = (agent.task, agent.config.replay_capacity, len(envs)), agent.device
         self.replay = Replay(*sizes) if device.type == "cpu" else DeviceReplay(*sizes, device)
         self.collector = Collector(envs, self.replay, agent.config, self.rng)
-        holding = agent.config.hold_until_rewards > 0
+        holding = agent.config.hold_until_rewards > 0 and not agent.config.init
         self.holds = Holds(agent.config, self.replay, self.rng) if holding else None
         least = 0 if agent.task.has_images else agent.config.least_tries  # pictures seldom repeat
         self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
@@ -148,8 +148,8 @@ class Loop:
 
     def choose_actions(self) -> list[int]:
         observations, masks = self.collector.observations, self.replay.newest_masks()
-        agent, log_weights = self.agent, self.prior and self.prior.weigh()
-        if self.steps >= agent.config.warmup_steps:
+        agent, log_weights = self.agent, None if self.prior is None else self.prior.weigh()
+        if self.steps >= agent.config.warmup_steps or agent.config.init:
             actions = agent.act(
                 observations, explore=True, rng=self.rng, action_mask=masks, log_weights=log_weights
             )

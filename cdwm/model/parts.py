@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from cdwm.config import Config
 from cdwm.errors import InputError
+from cdwm.part_names import part_settings
 from cdwm.task import Task
 
 
@@ -55,12 +56,13 @@ def find_class(name: str | type, base: type) -> type:
 
 def build_own(given: Any, base: type, task: Task, config: Config) -> Any:
     """The user's part, from an object, a class or the config's setting. None if there is none."""
-    given = config.own_parts.get(base.__name__.lower()) if given is None else given
+    setting = base.__name__.lower()
+    given = config.own_parts.get(setting) if given is None else given
     if given is None or isinstance(given, nn.Module):
         return given
     kind = find_class(given, base)
     try:
-        return kind(task, config)
+        return kind(task, config, **part_settings(getattr(config, setting)))
     except TypeError as error:
         raise InputError(f"Cannot build {kind.__name__}(task, config): {error}.") from error
 

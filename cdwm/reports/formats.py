@@ -1,4 +1,4 @@
-"""A report as text, Markdown, CSV or JSON. Names from the user's data always stay plain text."""
+"""A report as text, Markdown, LaTeX, CSV or JSON. Names from a user's data stay plain text."""
 
 import csv
 import io
@@ -15,6 +15,12 @@ from cdwm.reports.statistics import AGGREGATES
 from cdwm.style import aligned
 
 Methods = dict[str, dict[str, Any]]  # as in `Report`
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}  # or the line break before one would read it
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
 
 
 def _with_interval(value: float, interval: list[float] | None) -> str:
@@ -120,6 +126,22 @@ def as_markdown(methods: Methods, title: str, notes: list[str]) -> str:
     return "\n\n".join([*blocks, *map(plain, notes)])
 
 
+def as_latex(methods: Methods, title: str, notes: list[str]) -> str:
+    """Tables that need only the package booktabs. The notes follow as comments."""
+
+    def plain(text: str) -> str:
+        return printable(text).translate(_LATEX)
+
+    blocks = []
+    for heading, rows in _tables(methods, title):
+        header, *body = (" & ".join(map(plain, row)) + r" \\" for row in rows)
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{plain(heading)}}}"]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}", r"\toprule", header]
+        lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        blocks.append("\n".join(lines))
+    return "\n\n".join([*blocks, "\n".join(f"% {plain(note)}" for note in notes)]).rstrip()
+
+
 def as_csv(methods: Methods, title: str, notes: list[str]) -> str:
     """One figure to a row. `of` is the game, the games, or the other method that it is about."""
     rows: list[list[Any]] = [["method", "statistic", "of", "value", "low", "high"]]
@@ -163,4 +185,10 @@ def as_json(methods: Methods, title: str, notes: list[str]) -> str:
     return json.dumps(methods)
 
 
-STYLES = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "json": as_json}
+STYLES = {
+    "text": as_text,
+    "markdown": as_markdown,
+    "latex": as_latex,
+    "csv": as_csv,
+    "json": as_json,
+}

@@ -32,7 +32,7 @@ class Report:
     curves: list[Curve]
 
     def format(self, style: str = "text") -> str:
-        """As `text`, `markdown`, `csv` or `json`."""
+        """As `text`, `markdown`, `latex`, `csv` or `json`."""
         check_choice("format", style, STYLES)
         return STYLES[style](self.methods, self.title, self.notes)
 

@@ -17,9 +17,10 @@ from cdwm.runs.files import migrate
 from cdwm.runs.files.checkpoint import unpack, unpack_weights
 from cdwm.runs.files.checksums import check_weights
 from cdwm.runs.files.description import Description, read_result
-from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, snapshot_name
+from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, METRICS, WEIGHTS, snapshot_name
 from cdwm.runs.files.imports import check_trusted
 from cdwm.runs.memory import check_fits
+from cdwm.runs.records import Record
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,19 @@ class Run:
     _replay: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # only then
     _recipe: str = field(default="", repr=False)  # as in `Description`
     _trusted: bool = field(default=True, repr=False)  # whether its `env` may name any module
+    _source: EnvSource | None = field(default=None, repr=False, compare=False)  # as it was trained
 
     @property
     def config(self) -> Config:
         return self.agent.config
+
+    @property
+    def reward_scale(self) -> float:
+        """The model's rewards and values, over the environment's."""
+        if self.result is not None and "reward_scale" in self.result:
+            return self.result["reward_scale"]
+        assert self.path is not None  # a run in memory has finished
+        return reward_scale_of(self.path)
 
     def transitions(self, latent: bool | None = None) -> Experience:
         """The steps in the replay buffer, as arrays. `fit_dynamics` takes the result as it is.
@@ -71,6 +81,22 @@ def load_run(
     path = Path(path).expanduser()
     parts = {name: part for name, part in parts.items() if part is not None}
     description, place = Description.read(path, parts), find_device(device)
+    weights, result = read_weights(path, step), read_result(path) if step is None else None
+    check_fits(description.task, description.config, place, training=False)
+    description.check_parts(parts, resuming=False)
+    check_trusted((x for k, x in description.config.own_parts.items() if k not in parts), trust)
+    agent = Agent(description.task, description.config, **parts)
+    try:
+        agent.load_state_dict(weights)
+    except RuntimeError as error:
+        raise wrong_agent_error(
+            path / (WEIGHTS if step is None else snapshot_name(step))
+        ) from error
+    return Run(agent.to(place), description.env, result, path, None, description.recipe, trust)
+
+
+def read_weights(path: Path, step: int | None = None) -> dict[str, Any]:
+    """A run's latest weights, or those kept at `step`, unless they are damaged or another's."""
     file = path / (WEIGHTS if step is None else snapshot_name(step))
     if step is not None and not file.is_file():
         kept = ", ".join(map(str, snapshots(path))) or "none; train with snapshot_every"
@@ -82,18 +108,20 @@ def load_run(
         data = file.read_bytes()
         if result is None:
             check_weights(file, data)
-        weights = unpack_weights(data)
+        return unpack_weights(data)
     except (SafetensorError, zlib.error, OSError) as error:
         raise InputError(f"{file} is damaged or unreadable: {error}.") from error
-    check_fits(description.task, description.config, place, training=False)
-    description.check_parts(parts, resuming=False)
-    check_trusted((x for k, x in description.config.own_parts.items() if k not in parts), trust)
-    agent = Agent(description.task, description.config, **parts)
-    try:
-        agent.load_state_dict(weights)
-    except RuntimeError as error:
-        raise wrong_agent_error(file) from error
-    return Run(agent.to(place), description.env, result, path, None, description.recipe, trust)
+
+
+def reward_scale_of(path: Path) -> float:
+    """The model's rewards and values, over the environment's."""
+    run = Record.read(path)
+    if (given := run.description.config.reward_scale) is not None:
+        return given
+    if run.result is not None:
+        return run.result["reward_scale"]
+    scales = run.columns(METRICS, "reward_scale")["reward_scale"]
+    return float(scales[-1]) if len(scales) else 1.0
 
 
 def read_checkpoint(path: Path, run: Description) -> dict[str, Any]:
@@ -119,7 +147,7 @@ def agent_and_env(
     if isinstance(run, Run):
         if env is None:
             check_trusted([run.env], trust or run._trusted)
-        return run.agent, env or run.env
+        return run.agent, env or run._source or run.env
     if env is None:
         raise InputError("An agent does not know its environment. Pass `env` too.")
     return run, env

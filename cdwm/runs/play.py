@@ -19,7 +19,8 @@ class Game:
     def __init__(self, env: Env, start: Start, place: int = 0) -> None:
         self.env, self.start, self.place = env, start, place
         self.actions: list[int] = []
-        self.score, self.ended = 0.0, False
+        self.score, self.reward = 0.0, 0.0  # of the episode, and of its latest step
+        self.ended = self.terminated = False
         self._see(*env.reset(**start))
 
     def _see(self, observation: Array, info: dict[str, Any]) -> None:
@@ -29,7 +30,8 @@ class Game:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._see(observation, info)
         self.actions.append(action)
-        self.score += float(reward)
+        self.reward, self.terminated = float(reward), terminated
+        self.score += self.reward
         self.ended = terminated or truncated
 
     @property

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import hashlib
 import sys
 import warnings
@@ -40,11 +41,12 @@ from cdwm.runs.callbacks.optional import (
 from cdwm.runs.callbacks.progress import Progress
 from cdwm.runs.evaluation import evaluate
 from cdwm.runs.files.checkpoint import pack_weights
-from cdwm.runs.files.description import Description, is_complete, read_result
+from cdwm.runs.files.description import Description, class_names, is_complete, read_result
 from cdwm.runs.files.folder import CHECKPOINT, RESULT, Folder
 from cdwm.runs.files.imports import check_trusted, note_own
 from cdwm.runs.files.migrate import FORMAT_VERSION, recipe_name
 from cdwm.runs.loading import Run, load_run
+from cdwm.runs.origin import fitted_to_origin, start_from_origin, with_origin
 from cdwm.runs.saving import Saver, deferred_signals
 from cdwm.task import Task
 
@@ -68,23 +70,28 @@ def train(
     folder for the run; without it, nothing is written. `method` is what reports will call it.
 
     `dynamics`, `bonus`, `encoder` and `loss` may be your own: a class, its `module:Class`, or an
-    object, of which a copy is trained. Each of `callbacks` is called with a `Status` as it goes.
+    object, of which a copy is trained. A class gets settings of its own from `functools.partial`.
+    Each of `callbacks` is called with a `Status` as it goes.
     """
-    parts = _own_parts(
-        {k: settings.pop(k) for k in PARTS if not isinstance(settings.get(k, ""), str)}
-    )
-    objects = {k: type(part).__name__ for k, part in parts.items() if not isinstance(part, type)}
-    settings |= {name: part for name, part in parts.items() if name not in objects}
+    given = {k: settings[k] for k in PARTS if not isinstance(settings.get(k, ""), str)}
+    parts = _own_parts(given)
+    objects = class_names({k: part for k, part in parts.items() if not isinstance(part, type)})
+    # A class is a setting too, so that the run can find it again. An object is not.
+    settings = {k: x for k, x in settings.items() if k not in given or k in parts.keys() - objects}
+    settings = with_origin(settings) if config is None else settings
     config = Config.from_preset(**settings) if config is None else config.replace(**settings)
     device = find_device(config.device)
     name = standard_name(env)
     note_own([name, *config.own_parts.values()])
     task, reading, fingerprint = probe(env, config)
+    task, config = fitted_to_origin(task, config)
     _check_machine(task, config, device)
     agent = Agent(task, config, **parts).to(device)
+    origin = start_from_origin(agent) if config.init else None
 
     method = method or recipe_name(config, objects)
     description = Description(name, method, machine.commit(), task, config, objects, fingerprint)
+    description = description._replace(origin=origin)
     if config.tensorboard and out is None:
         raise InputError("tensorboard needs a folder to write in. Give out.")
     folder = Folder(None if out is None else Path(out).expanduser())
@@ -145,6 +152,8 @@ def resume(
         _check_machine(description.task, config, place)
         agent = Agent(description.task, config, **parts).to(place)
         description = description._replace(config=config)
+        if config.init and not (path / CHECKPOINT).exists():  # it stopped before its first step
+            description = description._replace(origin=start_from_origin(agent))
         env = env or description.env
         return _train_and_score(agent, env, description, folder, callbacks, progress)
 
@@ -172,6 +181,7 @@ def _check_same_environment(env: EnvSource, run: Description, trust: bool) -> No
 
 def _own_parts(given: dict[str, Any]) -> dict[str, Any]:
     """Classes as they are, and copies of objects, so that the caller's are not trained."""
+    given = {k: x.func if isinstance(x, functools.partial) else x for k, x in given.items()}
     for name, part in given.items():
         if name not in PARTS or not isinstance(part, torch.nn.Module | type | None):
             raise InputError(
@@ -264,7 +274,7 @@ def _train_and_score(
         "hardware": machine.hardware(agent.device, config.threads),
     }
     folder.write_json(RESULT, result)
-    return Run(agent, description.env, result, folder.path, replay, description.recipe)
+    return Run(agent, description.env, result, folder.path, replay, description.recipe, _source=env)
 
 
 def _run_to_the_end(loop: Loop, saver: Saver, monitor: Monitor) -> None:

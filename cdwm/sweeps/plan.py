@@ -19,6 +19,7 @@ from cdwm.errors import InputError, did_you_mean
 from cdwm.runs import memory
 from cdwm.runs.files.imports import note_own
 from cdwm.runs.files.migrate import recipe_name
+from cdwm.runs.origin import fitted_to_origin, with_origin
 from cdwm.sweeps.cost import estimate
 from cdwm.sweeps.job import Job, folder_name
 from cdwm.sweeps.running import Outcome, run_all
@@ -61,7 +62,7 @@ class Sweep:
         groups = (ATARI100K if str(game).lower() == "atari100k" else [game] for game in games)
         names = list(dict.fromkeys(map(standard_name, itertools.chain(*groups))))
         seeds = list(dict.fromkeys(itertools.islice(seeds, MAX_JOBS + 1)))
-        variants = variants or {recipe_name(Config.from_preset(**settings), {}): {}}
+        variants = variants or {recipe_name(Config.from_preset(**with_origin(settings)), {}): {}}
         if not 0 < len(names) * len(seeds) * len(variants) <= MAX_JOBS:
             raise InputError(f"A sweep needs a game and a seed, and at most {MAX_JOBS:,} runs.")
         for group in names, variants:
@@ -72,9 +73,10 @@ class Sweep:
         for method, own in variants.items():
             if "seed" in own or "seed" in settings:
                 raise InputError("A sweep takes `seeds`, not the setting `seed`.")
-            config = Config.from_preset(**settings | dict(own))
+            config = Config.from_preset(**with_origin(settings | dict(own)))
             note_own([*names, *config.own_parts.values()])
-            cells += [(method, name, probe(name, config).task, config) for name in names]
+            for name in names:
+                cells.append((method, name, *fitted_to_origin(probe(name, config).task, config)))
             _check_own_parts(cells[-1][2], config)
         self.jobs = [  # seed by seed, so that a sweep cut short still covers every game
             Job(method, name, task, config.replace(seed=seed), self._path(method, name, seed))

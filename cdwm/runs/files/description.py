@@ -41,6 +41,7 @@ class _RunFile(TypedDict):
     config: dict[str, Any]
     objects: NotRequired[dict[str, str] | None]
     inherited: NotRequired[list[str]]
+    origin: NotRequired[dict[str, str] | None]
     fingerprint: NotRequired[_FingerprintFile | None]
 
 
@@ -77,6 +78,7 @@ class Description(NamedTuple):
     objects: dict[str, str]  # the classes of the parts that were given as objects
     fingerprint: Fingerprint | None = None  # of the environment
     inherited: tuple[str, ...] = ()  # settings that it has from the defaults of its day
+    origin: dict[str, str] | None = None  # with `init`, that run's env, method and weights_sha256
 
     @property
     def recipe(self) -> str:
@@ -138,7 +140,9 @@ class Description(NamedTuple):
             raise InputError(f"{path} does not describe a run: {cause}.") from error
         env, method, commit = (found[key] for key in ("env", "method", "commit"))
         objects, inherited = found.get("objects") or {}, tuple(found.get("inherited", ()))
-        return cls(env, method, commit, task, config, objects, known, inherited)
+        return cls(
+            env, method, commit, task, config, objects, known, inherited, found.get("origin")
+        )
 
 
 def class_names(parts: dict[str, Any]) -> dict[str, str]:

@@ -95,9 +95,8 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
 
 def hashed(recipe: dict[str, Any]) -> dict[str, Any]:
     """The settings that `recipe_sha256` covers."""
-    if _ADDED_LATER.items() <= recipe.items():
-        return {name: value for name, value in recipe.items() if name not in _ADDED_LATER}
-    return recipe
+    later = _ADDED_LATER if _ADDED_LATER.items() <= recipe.items() else {}
+    return {k: x for k, x in recipe.items() if k not in later and (k, x) != ("init", "")}
 
 
 def result(found: dict[str, Any], folder: Path, config: Config, objects: dict[str, str]) -> Any:

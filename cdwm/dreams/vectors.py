@@ -1,0 +1,100 @@
+"""The dreams of an agent that sees vectors: each predicted feature beside the true one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cdwm.agent import Agent
+from cdwm.devices.arrays import Array
+from cdwm.dreams import display
+from cdwm.dreams.play import Play, record_play
+from cdwm.envs import EnvSource
+from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
+
+_FITTED_STEPS, _RIDGE = 2_400, 1e-4
+_DREAMS, _FEATURES = 6, 8  # the most that are drawn
+
+
+class Readout:
+    """Ridge regression from latents `[..., latent]` to features, fitted to real states only."""
+
+    def __init__(self, latent: Tensor, features: Tensor) -> None:
+        x = self._inputs(latent)
+        prior = _RIDGE * len(x) * torch.eye(x.shape[1])
+        prior[-1, -1] = 0  # the mean is not shrunk
+        self.weights = torch.linalg.solve(x.T @ x + prior, x.T @ features.double())
+
+    def __call__(self, latent: Tensor) -> Array:
+        return (self._inputs(latent) @ self.weights).numpy()
+
+    @staticmethod
+    def _inputs(latent: Tensor) -> Tensor:
+        return pad(latent.double(), (0, 1), value=1.0)
+
+
+def fit_readout(agent: Agent, source: EnvSource, rng: np.random.Generator) -> Readout:
+    play = record_play(agent, source, _FITTED_STEPS, rng, search=False, progress=False)
+    return Readout(play.latent, play.frame)
+
+
+@dataclass(frozen=True, eq=False)
+class VectorDream:
+    """An agent with a readout of features, and fresh play that the readout was not fitted to."""
+
+    agent: Agent = field(repr=False)
+    readout: Readout = field(repr=False)
+    play: Play = field(repr=False)
+    steps: int
+
+    @torch.no_grad()
+    def features(self, rows: Tensor) -> Array:
+        """`[steps + 1, rows, features]`, from these rows of the play and under its actions."""
+        states, last = [self.play.latent[rows]], len(self.play.action) - 1
+        for k in range(self.steps):
+            action = self.play.action[(rows + k).clamp(max=last)]
+            states.append(self.agent.model.dynamics(states[-1], action))
+        return self.readout(torch.stack(states))
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `Dream.to_dict`, with `feature_r2`: a mean over the features that vary."""
+        true, follows = self.play.frame.numpy().astype(float), self.play.follows.numpy()
+        dreamt, varies = self.features(torch.arange(len(true))), np.ptp(true, axis=0) > 0
+
+        def explained(guess: Array, k: int) -> float | None:
+            if not (len(rows := np.flatnonzero(follows >= k)) and varies.any()):
+                return None
+            error = np.square(true[rows + k] - guess[rows]).mean(0)
+            return float(1 - np.mean(error[varies] / true.var(0)[varies]))
+
+        ahead = range(1, self.steps + 1)
+        return {
+            "feature_r2": [explained(dreamt[k], k) for k in ahead],
+            "still_r2": [explained(true, k) for k in ahead],
+            "decoder_r2": explained(dreamt[0], 0),
+        }
+
+    def plot(self) -> Any:
+        """Dream after dream through the first episode, for the features that vary most."""
+        length = min(int(self.play.follows[0]), _DREAMS * self.steps)
+        true, starts = self.play.frame[: length + 1].numpy(), range(0, length, self.steps)
+        dreamt = self.features(torch.tensor(starts))
+        shown = sorted(np.argsort(-np.ptp(true, axis=0), kind="stable")[:_FEATURES])
+        with plotting_style():
+            figure, grid = new_figure(len(shown), 1, (9, 0.8 + 1.4 * len(shown)), sharex=True)
+            for axes, index in zip(grid[:, 0], shown, strict=True):
+                axes.plot(true[:, index], color="black")
+                for start, dream in zip(starts, dreamt[..., index].T, strict=True):
+                    steps = np.arange(start, min(start + self.steps, length) + 1)
+                    axes.plot(steps, dream[: len(steps)], "o-", color=EFFECT_COLOUR, markevery=[0])
+                axes.set_ylabel(f"feature {index}")
+            axes.set_xlabel("step")
+            labels = "the truth", "a dream, from the real observation at its dot"
+            figure.legend(axes.lines[:2], labels, loc="outside upper center", ncols=2)
+        return figure
+
+    def __str__(self) -> str:
+        return display.summary(self.to_dict())
