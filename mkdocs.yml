@@ -81,6 +81,7 @@ nav:
       - Train and resume: training.md
       - Try your own idea: extending.md
       - Audit a model, and watch it dream: audit.md
+      - Ask "what if?": explain.md
       - Sweep and report: reports.md
       - Run the paper's experiments: experiments.md
       - Identify effects: identify.md

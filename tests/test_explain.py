@@ -33,6 +33,7 @@ def test_the_true_model_gives_the_true_counterfactual_and_a_rollout_does_not(nam
     np.testing.assert_allclose(answer.predicted.state[0], true, atol=1e-5)
     np.testing.assert_allclose(answer.predicted.reward[0], answer.true.rewards, atol=1e-4)
     assert found.reward_r2 == pytest.approx([1] * 20, abs=1e-4) and found.windows == 40
+    assert found.reach == np.inf
     plain = agent.rollout(found.episode.observations[7:8], [answer.actions]).state[0]
     assert np.abs(plain.numpy() - true).max() > 0.1
 
@@ -40,6 +41,18 @@ def test_the_true_model_gives_the_true_counterfactual_and_a_rollout_does_not(nam
 def test_a_model_with_no_effects_scores_zero_and_a_backward_one_less():
     blind, backward = (explain(*true_model("Linear", gain=x), windows=30) for x in (0, -1))
     assert blind.reward_r2 == pytest.approx([0] * 20, abs=1e-4) and backward.reward_r2[0] < -0.5
+
+
+def test_noise_fades_with_the_distance_from_the_real_state():
+    agent, env = true_model("Linear")
+    found = explain(agent, env, at=0, instead=[1, 1], windows=0)
+    real, true = found.episode.observations, np.array(found.answer.true.observations)
+    mean = agent.model.dynamics.world.do(true[:1], 1)[0]
+    kept = np.exp(-np.square(true[0] - real[1]).mean() / np.square(real).mean() / 2)
+    found.reach = 2.0
+    predicted = found.what_if(0, [1, 1]).predicted.state[0, 1]
+    np.testing.assert_allclose(predicted, mean + kept * (true[1] - mean), atol=1e-5)
+    assert kept < 0.99
 
 
 def test_credit_is_the_reward_that_the_noop_would_have_missed():

@@ -15,7 +15,7 @@ from cdwm.dreams.play import Play, record_play
 from cdwm.envs import EnvSource
 from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
 
-_FITTED_STEPS, _RIDGE = 2_400, 1e-4
+_FITTED_STEPS, _RIDGE = 2_400, 0.03
 _DREAMS, _FEATURES = 6, 8  # the most that are drawn
 
 
@@ -24,8 +24,8 @@ class Readout:
 
     def __init__(self, latent: Tensor, features: Tensor) -> None:
         x = self._inputs(latent)
-        prior = _RIDGE * len(x) * torch.eye(x.shape[1])
-        prior[-1, -1] = 0  # the mean is not shrunk
+        # Without it, directions that real states hardly use would magnify an imagined one's error.
+        prior = torch.diag(_RIDGE * len(x) * x.var(0) + 1e-9)
         self.weights = torch.linalg.solve(x.T @ x + prior, x.T @ features.double())
 
     def __call__(self, latent: Tensor) -> Array:

@@ -65,7 +65,8 @@ def probe(source: EnvSource, config: Config) -> Probed:
 
 def fingerprint_of(source: EnvSource, config: Config) -> Fingerprint:
     with make_env(source, config) as env, warnings.catch_warnings(action="ignore"):
-        return _play(env, describe(env, config))[1]
+        _, fingerprint = _play(env, describe(env, config))
+    return fingerprint
 
 
 def _find(env: Env, kind: type) -> Any:

@@ -2,8 +2,12 @@
 
 A step's noise is what happened minus what the model expected. A counterfactual keeps that noise,
 and changes the actions. Rewards and endings are treated in the same way as states.
+
+Part of that noise is luck, and part is the model's own error in that state. The error says nothing
+of a state far away, and added there it drives a rollout astray. So noise may have a finite `reach`.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,13 +51,15 @@ class Evidence:
             )
         pieces = (episode.observations[row : row + 256] for row in range(0, steps + 1, 256))
         self.state = torch.cat([agent.encode(piece) for piece in pieces])
+        self.size = self.state.square().mean().clamp(min=1e-12)
         if not (self.state.isfinite().all() and self.reward.isfinite().all()):
             raise InputError("The episode has an observation or a reward that is not finite.")
 
     @torch.no_grad()
-    def counterfactual(self, starts: Tensor, actions: Tensor) -> Future:
-        """From the steps `starts` `[windows]`, take `actions` `[windows, steps]` instead.
+    def counterfactual(self, starts: Tensor, actions: Tensor, reach: float = math.inf) -> Future:
+        """From the steps `starts` `[windows]`, take `actions` `[windows, steps]`, with the noise.
 
+        At a relative squared distance `d` from the real state, it keeps `exp(-d / reach)` of it.
         Past the end of an episode that terminated, nothing is known of the noise, so it is 0.
         """
         model, last = self.agent.model, len(self.action) - 1
@@ -67,10 +73,10 @@ class Evidence:
             if not self.terminated:  # a time limit would have come all the same
                 lasts = lasts * seen
 
+            distance = (state - self.state[row]).square().mean(-1) / self.size
+            kept = (seen * (-distance / reach).exp())[:, None]
             # Differences come first, so that unchanged actions give the real step to the last bit.
-            state = (model.dynamics(state, action) - seen[:, None] * expected) + seen[
-                :, None
-            ] * real
+            state = (model.dynamics(state, action) - kept * expected) + kept * real
             reward, goes_on = model.outcome(state)
             reward = (reward - seen * expected_reward) / self.reward_scale + seen * self.reward[row]
             steps.append((state, lasts * reward, lasts))

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from cdwm.agent import Agent
-from cdwm.audits.scores import explained
 from cdwm.devices.arrays import Array
 from cdwm.devices.setup import using_threads
 from cdwm.dreams import imagine
@@ -20,8 +19,9 @@ from cdwm.envs import EnvSource
 from cdwm.envs.inspection import action_names
 from cdwm.errors import InputError, did_you_mean
 from cdwm.explanations import display
+from cdwm.explanations.checks import changes, check
 from cdwm.explanations.counterfactual import Episode, Evidence, Future
-from cdwm.explanations.truth import LONGEST_WINDOW, Branch, Recorder, Window, replayed
+from cdwm.explanations.truth import Branch, Recorder, replayed
 from cdwm.runs.films import check_place
 from cdwm.runs.loading import Run, agent_and_env, load_run
 from cdwm.runs.play import opened
@@ -56,6 +56,7 @@ class Explanation:
     reward_r2: list[float | None]  # item k is for windows of k + 1 steps
     windows: int  # that were checked
     changed_windows: list[int]  # those whose reward truly changed: each `reward_r2` rests on them
+    reach: float  # of the noise: see `Evidence.counterfactual`
     action_names: list[str]
     notes: list[str]
     _evidence: Evidence
@@ -93,7 +94,8 @@ class Explanation:
         end = at + len(actions)
         seen, rewards = episode.observations[at + 1 : end + 1], episode.rewards[at:end].tolist()
         happened = Branch(list(seen), rewards, ended=end >= len(self.credit))
-        predicted = self._evidence.counterfactual(torch.tensor([at]), torch.tensor([actions]))
+        window = torch.tensor([at]), torch.tensor([actions])
+        predicted = self._evidence.counterfactual(*window, self.reach)
         if self._seed is None:
             return WhatIf(at, actions, happened, predicted, None)
         with opened(agent, self._source, 1) as (env,):
@@ -126,6 +128,7 @@ class Explanation:
             "reward_r2": self.reward_r2,
             "windows": self.windows,
             "changed_windows": self.changed_windows,
+            "reach": self.reach if np.isfinite(self.reach) else None,
             "action_names": self.action_names,
             "notes": self.notes,
         }
@@ -198,18 +201,18 @@ def explain(
         else:
             played, found = _as_episode(episode), []
         evidence = Evidence(agent, played, scale)
-        changes = _changes(evidence, found)
+        found_changes = changes(evidence, found)
         for _ in range(8 * windows):  # a bound, since some episodes are too short for any
-            if len(changes) >= windows or recorder.failure:
+            if len(found_changes) >= windows or recorder.failure:
                 break
             start = int(recorder.rng.integers(2**31))
-            fresh, found = recorder.play(start, windows - len(changes), whole=False)
-            changes += _changes(Evidence(agent, fresh, scale), found)
+            fresh, found = recorder.play(start, windows - len(found_changes), whole=False)
+            found_changes += changes(Evidence(agent, fresh, scale), found)
         notes = []
         if recorder.failure:
-            changes, notes = [], [f"{recorder.failure} So the answers cannot be checked."]
+            found_changes, notes = [], [f"{recorder.failure} So the answers cannot be checked."]
         own = seed if episode is None and not recorder.failure else None
-        answers = played, evidence.credit(), *_scores(changes), names, notes
+        answers = played, evidence.credit(), *check(found_changes), names, notes
         result = Explanation(*answers, evidence, source, own, (at, instead, steps))
         result.answer  # noqa: B018  (a bad question fails here, and not when it is printed)
     return result
@@ -219,24 +222,6 @@ def check_film(agent: Agent, path: str | Path) -> None:
     check_place(path)
     if not agent.task.has_images:
         raise InputError("This agent sees vectors, so there is no film. The plot has each feature.")
-
-
-def _changes(evidence: Evidence, windows: list[Window]) -> list[Array]:
-    """For each window, the predicted and the true change in its reward so far, `[2, steps]`."""
-    if not windows:
-        return []
-    starts, actions, true = (torch.tensor(np.array(x)) for x in zip(*windows, strict=True))
-    future = evidence.counterfactual(starts, actions[:, None].expand(-1, LONGEST_WINDOW))
-    real = evidence.real_rewards(starts, LONGEST_WINDOW)
-    return list(
-        torch.stack([future.reward - real, true.float() - real], 1).double().cumsum(-1).numpy()
-    )
-
-
-def _scores(changes: list[Array]) -> tuple[list[float | None], int, list[int]]:
-    predicted, true = np.reshape(changes, (-1, 2, LONGEST_WINDOW)).transpose(1, 2, 0)
-    errors, sizes = np.nan_to_num((predicted - true) ** 2), np.nan_to_num(true**2)
-    return list(map(explained, errors, sizes)), len(changes), (sizes > 0).sum(1).tolist()
 
 
 def _as_episode(given: Sequence[Any]) -> Episode:

@@ -101,7 +101,7 @@ class AgencyPrior:
         if not self.strength:
             return None
         envs, now = np.arange(len(self.weights)), self.replay.written - 1
-        for env, time in enumerate(now):
+        for env, time in enumerate(now.tolist()):
             self._count(env, time)
         counts_all = self.config.bonus == "counts_only"
         self.controlled = self.control.features() | counts_all

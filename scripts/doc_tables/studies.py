@@ -45,6 +45,11 @@ def recipes() -> Rows:
         yield [game, _RECIPES[recipe], *scores, listed(own.effect_r2), listed(own.lookup_r2)]
 
 
+def counterfactuals() -> Rows:
+    for (world, measure), own in _read("counterfactuals").groupby(["world", "measure"], sort=False):
+        yield [world, measure, listed(own.value, ".0f" if "seconds" in measure else "z.2f")]
+
+
 def anchors() -> Rows:
     fits = _read("anchors").groupby(["game", "model"])[["effect_r2", "agency_auroc", "drift_leak"]]
     for game, own in fits.mean().groupby("game"):
