@@ -2,7 +2,9 @@
 
 python -m benchmarks.chance [CHECK ...]    # coin, card, drizzle, lake; by default, all
 
-`lake` scores the runs of: cdwm sweep FrozenLake-v1 --seeds 0-4 --steps 30000 --out runs/lake
+Both recipes have Eq. 4 in search, so that only the causal settings differ. `lake` scores:
+cdwm sweep FrozenLake-v1 --seeds 0-4 --steps 30000 --bonus agency --no-end-idle-holds \\
+    --out runs/lake
 """
 
 import functools
@@ -31,7 +33,7 @@ DRAWS: dict[str, dict[str, Any]] = {
     "odds of 4 to 1": {"odds": (0.8, 0.2)},
 }
 LAKE, LAKE_RUNS = "FrozenLake-v1", ROOT / "runs" / "lake"
-RECIPES: dict[str, dict[str, Any]] = {"version 0.1": VERSION_0_1, "causal": {}}
+RECIPES: dict[str, dict[str, Any]] = {"version 0.1": VERSION_0_1, "causal": {"bonus": "agency", "end_idle_holds": False}}
 TINY = {"preset": "tiny", "rewarded_share": 0.0}  # as that preset has always had it
 Row = tuple[str, str, int, float, float]
 COLUMNS = ["case", "recipe", "seed", "truth", "found"]

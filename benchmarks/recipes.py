@@ -14,14 +14,18 @@ from benchmarks.timing import ROOT
 from cdwm.runs.records import Record, find_runs
 
 TABLE = ROOT / "results" / "recipes.csv"
-RECIPES = {"CDWM 0.1": "version 0.1", "CDWM": "causal"}
+RECIPES = {
+    "CDWM 0.1": "version 0.1",
+    "CDWM end_idle_holds=False bonus=agency": "causal, with Eq. 4",
+    "CDWM": "today",
+}
 KEY = ["game", "recipe", "seed"]
 
 
 def row(run: Record) -> dict[str, Any]:
     config, result = run.description.config, run.result or {}
     if run.description.recipe not in RECIPES or not result:
-        sys.exit(f"{run.path} is not a finished run of either recipe.")
+        sys.exit(f"{run.path} is not a finished run of one of these recipes.")
     audit = cdwm.audit(run.path)
     return {
         "game": run.description.env,

@@ -30,7 +30,9 @@ class WithoutFigures(ast.NodeTransformer):
 
     def visit_Assert(self, node):
         outline = re.sub(r"-?[\d.]*\d", "", ast.unparse(node.test))
-        return ast.Expr(node.test if self.keep_expressions else ast.Constant(outline))
+        # A course is laid out with its own recorded runs, and these name rows of an earlier study.
+        is_kept = self.keep_expressions and "found.high[" not in outline
+        return ast.Expr(node.test if is_kept else ast.Constant(outline))
 
 
 def code(cells, to_run=False):

@@ -10,7 +10,7 @@ import toy_envs
 from cdwm import describe, make_env
 from toy_envs import SCM, ModeSwitch, Policy
 
-IDS = [key for key, spec in gym.registry.items() if str(spec.entry_point).startswith("toy_envs")]
+IDS = [key for key, spec in gym.registry.items() if str(spec.entry_point).startswith("toy_envs:")]
 every_world = pytest.mark.parametrize("name", IDS)
 
 
