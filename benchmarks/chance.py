@@ -33,7 +33,10 @@ DRAWS: dict[str, dict[str, Any]] = {
     "odds of 4 to 1": {"odds": (0.8, 0.2)},
 }
 LAKE, LAKE_RUNS = "FrozenLake-v1", ROOT / "runs" / "lake"
-RECIPES: dict[str, dict[str, Any]] = {"version 0.1": VERSION_0_1, "causal": {"bonus": "agency", "end_idle_holds": False}}
+RECIPES: dict[str, dict[str, Any]] = {
+    "version 0.1": VERSION_0_1,
+    "causal": {"bonus": "agency", "end_idle_holds": False},
+}
 TINY = {"preset": "tiny", "rewarded_share": 0.0}  # as that preset has always had it
 Row = tuple[str, str, int, float, float]
 COLUMNS = ["case", "recipe", "seed", "truth", "found"]

@@ -163,7 +163,10 @@ def test_an_environment_that_cannot_be_copied_truly_is_refused():
             super().__init__()
             self.lock = threading.Lock()
 
-    for kind, message in (Unseeded, "does not behave as the original"), (Locked, "cannot be copied"):
+    for kind, message in (
+        (Unseeded, "does not behave as the original"),
+        (Locked, "cannot be copied"),
+    ):
         with pytest.raises(InputError, match=message):
             audit(Agent(describe(make_env(kind)), quick()), kind, states=5)
 

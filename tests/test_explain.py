@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 import cdwm
+import toy_envs as toys
 from cdwm import Agent, InputError, describe, explain, make_env
 from cdwm.cli import main
 from tests.test_audit import oracle
@@ -19,10 +20,10 @@ ROOT = Path(__file__).parent.parent
 
 
 def true_model(name, **faults):
-    """The world's own dynamics and reward, with a value of 0."""
-    agent, env = oracle(name, **faults)
-    agent.model.outcome = lambda state: (-state.square().sum(-1), torch.ones(len(state)))
-    return agent, env
+    """The world's own dynamics, with a value of 0. Noise adds to its linear reward."""
+    agent, _ = oracle(name, **faults)
+    agent.model.outcome = lambda state: (state.sum(-1), torch.ones(len(state)))
+    return agent, lambda: getattr(toys, name)(reward=lambda state: state.sum(-1))
 
 
 @pytest.mark.parametrize("name", ["Linear", "Nonlinear"])
@@ -41,6 +42,23 @@ def test_the_true_model_gives_the_true_counterfactual_and_a_rollout_does_not(nam
 def test_a_model_with_no_effects_scores_zero_and_a_backward_one_less():
     blind, backward = (explain(*true_model("Linear", gain=x), windows=30) for x in (0, -1))
     assert blind.reward_r2 == pytest.approx([0] * 20, abs=1e-4) and backward.reward_r2[0] < -0.5
+
+
+def test_a_reward_that_ends_the_episode_is_lost_by_waiting():
+    """As in a trained model, the heads know nothing of the real last state."""
+    agent, env = oracle("MisleadingLever")
+    mark = torch.tensor([0, 0, 0.5])
+    agent.model.encoder.forward = lambda seen: seen + mark * (seen[:, :1] >= 1)
+
+    def outcome(state):
+        arrived = ((state[:, 0] >= 1) & (state[:, 2] < 0.1)).float()
+        return arrived, 1 - arrived
+
+    agent.model.outcome = outcome
+    seen = [[0.5, 0, 0.05], [0.75, 0, 0.05], [1, 0, 0.05]]
+    episode = cdwm.Episode(seen, [3, 3], [0, 1], terminated=True)
+    found = explain(agent, env, episode=episode, at=0, steps=4, windows=0)
+    assert found.answer.rewards()["predicted"] == [0] * 4 and found.credit[1] == pytest.approx(1)
 
 
 def test_noise_fades_with_the_distance_from_the_real_state():
@@ -105,11 +123,24 @@ def test_a_world_that_cannot_be_copied_gets_answers_and_no_check(world, cause):
     assert found.reward_r2 == [None] * 20 and cause in str(found)
 
 
+class Masked(Counter):
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"action_mask": np.array([self.time != 2, 1, 1])}
+
+
+def test_a_forbidden_action_has_no_true_answer():
+    found = explain(Agent(describe(make_env(Masked)), quick()), Masked, at=3, windows=10)
+    assert found.answer.true.rewards == [30, 40] and found.windows == 10
+    with pytest.warns(UserWarning, match="forbids action 0 at step 2"):
+        assert found.what_if(2).true is None
+
+
 def test_rewards_are_in_the_environments_units():
     agent, env = true_model("Linear")
     plain = explain(agent, env, windows=0)
-    run = cdwm.Run(agent, env, {"reward_scale": 10.0}, None)
-    np.testing.assert_allclose(explain(run, windows=0).credit, plain.credit / 10, atol=1e-6)
+    run = cdwm.Run(agent, "", {"reward_scale": 10.0}, None)
+    np.testing.assert_allclose(explain(run, env, windows=0).credit, plain.credit / 10, atol=1e-6)
 
 
 def test_the_command(tmp_path, capsys):

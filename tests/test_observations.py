@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # so, no false al
 RAMP = np.tile(np.arange(0, 256, 8, dtype=np.uint8), (32, 1))
 BYTES = Box(0, 255, (32, 32), np.uint8)
 AS_IT_IS = dict(image_size=32, frame_stack=1, greyscale=False)
-TOYS = [name for name, spec in gym.registry.items() if "toy_envs" in str(spec.entry_point)]
+TOYS = [name for name, spec in gym.registry.items() if "toy_envs:" in str(spec.entry_point)]
 DOOR_KEY = "MiniGrid-DoorKey-5x5-v0"
 
 

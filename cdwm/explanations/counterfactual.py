@@ -1,7 +1,7 @@
 """Eq. 3 as a structural causal model: abduction, action, prediction (Pearl, 2009).
 
 A step's noise is what happened minus what the model expected. A counterfactual keeps that noise,
-and changes the actions. Rewards and endings are treated in the same way as states.
+and changes the actions. Rewards and endings have noise of their own, which is kept too.
 
 Part of that noise is luck, and part is the model's own error in that state. The error says nothing
 of a state far away, and added there it drives a rollout astray. So noise may have a finite `reach`.
@@ -33,6 +33,7 @@ class Future(NamedTuple):
     state: Tensor
     reward: Tensor  # expected, so it is 0 once the episode is surely over
     lasts: Tensor  # the chance that the episode lasts until this step
+    goes_on: Tensor  # and that it then goes on, as the real ending plus the model's change to it
 
 
 class Evidence:
@@ -68,19 +69,22 @@ class Evidence:
             row, seen = (starts + step).clamp(max=last), (starts + step <= last).float()
             real = self.state[row + 1]
             expected = model.dynamics(self.state[row], self.action[row])
-            expected_reward, expected_on = model.outcome(real)
+            expected_reward, expected_on = model.outcome(expected)
             went_on = ((row < last) | (not self.terminated)).float()
             if not self.terminated:  # a time limit would have come all the same
                 lasts = lasts * seen
 
             distance = (state - self.state[row]).square().mean(-1) / self.size
             kept = (seen * (-distance / reach).exp())[:, None]
+            imagined = model.dynamics(state, action)
+            reward, goes_on = model.outcome(imagined)  # these heads learned on steps with no noise
+
             # Differences come first, so that unchanged actions give the real step to the last bit.
-            state = (model.dynamics(state, action) - kept * expected) + kept * real
-            reward, goes_on = model.outcome(state)
+            state = (imagined - kept * expected) + kept * real
             reward = (reward - seen * expected_reward) / self.reward_scale + seen * self.reward[row]
-            steps.append((state, lasts * reward, lasts))
-            lasts = lasts * ((goes_on - seen * expected_on) + seen * went_on).clamp(0, 1)
+            goes_on = ((goes_on - seen * expected_on) + seen * went_on).clamp(min=0)
+            steps.append((state, lasts * reward, lasts, goes_on))
+            lasts = lasts * goes_on.clamp(max=1)
         return Future(*(torch.stack(part, 1) for part in zip(*steps, strict=True)))
 
     def real_rewards(self, starts: Tensor, steps: int) -> Tensor:
@@ -98,11 +102,11 @@ class Evidence:
         others = range(task.num_actions) if task.noop is None else [task.noop]
 
         def worth(action: Tensor) -> Tensor:
-            state = self.counterfactual(starts, action[:, None]).state[:, 0]
-            reward, goes_on = self.agent.model.outcome(state)
-            return (
-                reward + self.agent.config.discount * goes_on * self.agent.model.predict(state)[1]
+            state, reward, _, goes_on = (
+                x[:, 0] for x in self.counterfactual(starts, action[:, None])
             )
+            value = self.agent.model.predict(state)[1] / self.reward_scale
+            return reward + self.agent.config.discount * goes_on * value
 
         instead = torch.stack([worth(torch.full_like(starts, other)) for other in others]).mean(0)
-        return np.asarray((worth(self.action) - instead) / self.reward_scale, float)
+        return np.asarray(worth(self.action) - instead, float)

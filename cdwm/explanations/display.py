@@ -10,9 +10,9 @@ from cdwm.dreams.display import save_film
 from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, aligned, new_figure, plotting_style
 
 _FUTURES = {  # each one's label, colour and line
-    "happened": ("what happened", "black", "-"),
-    "predicted": ("the model's answer", EFFECT_COLOUR, "-"),
-    "true": ("the true answer", DRIFT_COLOUR, "--"),
+    "happened": ("what happened", "black", "o-"),
+    "predicted": ("the model's answer", EFFECT_COLOUR, ".-"),
+    "true": ("the true answer", DRIFT_COLOUR, "x--"),
 }
 _FEATURES, _COLUMNS = 8, 3  # the most that are drawn, and panels in a row
 

@@ -1,5 +1,6 @@
 """What really would have happened, from the environment itself. The model sees none of it."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Branch(NamedTuple):
     observations: list[Array]  # after each step
     rewards: list[float]
     ended: bool
+    mask: Array | None = None  # of the actions allowed next
 
 
 def _as_learned(env: Env, reward: float) -> float:
@@ -48,7 +50,7 @@ def _take(env: Env, mask: Array | None, actions: list[int]) -> Branch:
         mask = info.get("action_mask")
         if terminated or truncated:
             return Branch(seen, rewards, ended=True)
-    return Branch(seen, rewards, ended=False)
+    return Branch(seen, rewards, ended=False, mask=mask)
 
 
 class Recorder:
@@ -97,14 +99,20 @@ class Recorder:
 
 
 def replayed(env: Env, seed: int, episode: Episode, at: int, actions: list[int]) -> Branch | None:
-    """Play the episode again up to step `at`, and then `actions`. None if it does not repeat."""
-    game = Game(env, {"seed": seed})
-    for step in range(at + 1):
-        if game.ended or not np.array_equal(game.observation, episode.observations[step]):
+    """Play the episode again up to step `at`, and then `actions`.
+
+    None if the seed does not repeat the episode that far, or a mask forbids one of the actions.
+    """
+    for end in min(at + len(actions), len(episode.actions)), at:  # to check, and then in earnest
+        game = Game(env, {"seed": seed})
+        again = _take(env, game.mask, episode.actions[:end].tolist())
+        if not np.array_equal(
+            [game.observation, *again.observations], episode.observations[: end + 1]
+        ):
             return None
-        if step < at:
-            game.step(int(episode.actions[step]))
-    branch = _take(env, game.mask, actions)
+    branch = _take(env, again.mask, actions)
     if not branch.ended and (taken := len(branch.rewards)) < len(actions):
-        raise InputError(f"The action_mask forbids action {actions[taken]} at step {at + taken}.")
+        message = f"The action_mask forbids action {actions[taken]} at step {at + taken}"
+        warnings.warn(f"{message}, so there is no true answer.", stacklevel=2)
+        return None
     return branch

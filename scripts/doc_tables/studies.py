@@ -9,7 +9,7 @@ from cdwm.reports.intervals import difference
 from cdwm.runs.records import find_runs
 from scripts.doc_tables.cells import RESULTS, Rows, listed, score, share
 
-_RECIPES = {"version 0.1": "version 0.1", "causal": "today"}
+_RECIPES = "version 0.1", "causal"
 _ANCHORS = {
     "two paths": "hard anchor",
     "shared anchor": "shared anchor",
@@ -42,7 +42,7 @@ def lake() -> Rows:
 def recipes() -> Rows:
     for (game, recipe), own in _read("recipes").groupby(["game", "recipe"]):
         scores = "; ".join(map(score, own.score)), score(own.score.mean())
-        yield [game, _RECIPES[recipe], *scores, listed(own.effect_r2), listed(own.lookup_r2)]
+        yield [game, recipe, *scores, listed(own.effect_r2), listed(own.lookup_r2)]
 
 
 def counterfactuals() -> Rows:
@@ -104,9 +104,9 @@ def exploration() -> Rows:
 
 
 def small_tasks() -> Rows:
-    for game, own in _read("small_tasks").groupby("game"):
+    for (game, method, steps), own in _read("small_tasks").groupby(["game", "method", "steps"]):
         seconds = f"{own.cpu_seconds.min():.0f} to {own.cpu_seconds.max():.0f}"
-        yield [f"`{game}`", f"{own.steps.max():,}", listed(own.score, ".3f"), seconds]
+        yield [f"`{game}`", f"{steps:,}", method, listed(own.score), seconds]
 
 
 def _ratio(row: pd.Series) -> str:
