@@ -11,7 +11,7 @@ from cdwm.learning.blind import blind_steps
 from cdwm.learning.collect import Collector
 from cdwm.learning.repeats import Tries, shared_values
 from cdwm.learning.replay import Replay, Segments
-from cdwm.learning.shrinkage import Shrinkage
+from cdwm.learning.shrinkage import Shrinkage, predict_with_interaction
 from cdwm.learning.targets import kept_trace, value_targets
 from cdwm.model.scalars import TwoHot
 from cdwm.model.trust import Trust
@@ -107,7 +107,8 @@ def test_shrinkage_settles_where_effects_have_their_true_size(true_size, rng):
 def test_shrinkage_spares_each_actions_average_effect(rng):
     shrinkage, steps = Shrinkage(most=1), (torch.randn(50, 2), *torch.randint(3, (2, 50)))
     shrinkage.weight += 1
-    assert shrinkage(Pushes(5), *steps) < 1e-9 < 0.1 < shrinkage(Pushes(0, 1), *steps)
+    average, varying = (predict_with_interaction(x, *steps)[1] for x in (Pushes(5), Pushes(0, 1)))
+    assert shrinkage(average) < 1e-9 < 0.1 < shrinkage(varying)
 
 
 def test_the_newest_steps_are_whole_transitions_even_in_a_full_ring(rng):

@@ -12,7 +12,7 @@ from cdwm.config import Config
 from cdwm.devices.graphs import Graphs
 from cdwm.devices.setup import mixed_precision, seeded
 from cdwm.learning.blind import BlindSteps, Reveals, blind_loss
-from cdwm.learning.losses import Batch, lambdas, one_step_loss, unrolled_losses
+from cdwm.learning.losses import Batch, lambdas, one_step_losses, unrolled_losses
 from cdwm.learning.own_state import load_own_state, own_state
 from cdwm.learning.shrinkage import Shrinkage
 from cdwm.model.bonus import Bonus
@@ -83,12 +83,8 @@ class Learner:
         self.optimiser.zero_grad()
         with mixed_precision(self.device, config.precision):
             losses = self._losses(self.model, batch, config, self.reveals, self.trust)
-            if config.one_step_weight and self.has_images:
-                losses["one_step"] = one_step_loss(self.model, batch, config)
-            if self.shrinkage is not None and batch.other_action is not None:
-                rows = slice(len(batch.other_action))
-                steps = batch.latent[0, rows], batch.action[0, rows], batch.other_action
-                losses["shrinkage"] = self.shrinkage(self.model.dynamics, *steps)
+            if self.has_images and (config.one_step_weight or config.max_shrinkage):
+                losses |= one_step_losses(self.model, batch, config, self.shrinkage)
             if blind:
                 losses["blind"] = blind_loss(self.model, self.target, BlindSteps(*blind), config)
         total = torch.stack(

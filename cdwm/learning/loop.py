@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cdwm.agent import Agent, draw_weighted
 from cdwm.devices.arrays import to_device
-from cdwm.devices.setup import random_state, set_random_state
+from cdwm.devices.setup import mixed_precision, random_state, set_random_state
 from cdwm.envs import Env
 from cdwm.learning.agency_prior import AgencyPrior
 from cdwm.learning.collect import Collector, Episode
@@ -118,6 +118,7 @@ class Loop:
         steps = draw_steps(self.replay, agent, self.rng)
         if agent.bonus is not None:  # Eq. 4 takes its `mu` and `sigma` from them
             rows = steps.acted.nonzero()[:, 0]
+            rows = rows[:: 8 if agent.uses_prior else 1]  # fewer do, if it is only measured
             share = len(self.replay.stored_steps()[0]) / len(rows)
             transitions = steps.transitions(agent.model.dynamics, rows)
             agent.bonus.observe_transitions(replace(transitions, stands_for=share))
@@ -143,7 +144,8 @@ class Loop:
             return
         others = self.rng.integers(agent.task.num_actions, size=len(actions))
         action, other = (to_device(part, agent.device) for part in (actions, others))
-        state, next_state = agent.encode(observations[:, 0]), agent.encode(observations[:, 1])
+        with mixed_precision(agent.device, config.precision):
+            state, next_state = (agent.encode(observations[:, time]) for time in (0, 1))
         shrinkage.calibrate(agent.model.dynamics, state, action, other, next_state)
 
     def choose_actions(self) -> list[int]:

@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from cdwm.config import Config
 from cdwm.errors import InputError
 from cdwm.learning.blind import BlindSteps, Reveals, latent_error
+from cdwm.learning.shrinkage import Shrinkage, predict_with_interaction
 from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 
@@ -114,13 +115,25 @@ def unrolled_losses(
     return {name: term.sum() for name, term in (terms | own).items()}
 
 
-def one_step_loss(model: WorldModel, batch: Batch, config: Config) -> Tensor:
+def one_step_losses(
+    model: WorldModel, batch: Batch, config: Config, shrinkage: Shrinkage | None
+) -> dict[str, Tensor]:
     """Eq. 16 on the target network's latents: the least squares that the theorem is about.
 
     In Eq. 5 only one step starts from a real state, and the heads' losses outweigh it.
     """
-    predicted = model.dynamics(batch.latent[0], batch.action[0])
-    return (latent_error(predicted, batch.latent[1], config) * batch.weight).mean()
+    steps, losses = (batch.latent[0], batch.action[0]), {}
+    if shrinkage is None or batch.other_action is None:
+        predicted = model.dynamics(*steps)
+    else:
+        predicted, interaction = predict_with_interaction(
+            model.dynamics, *steps, batch.other_action
+        )
+        losses["shrinkage"] = shrinkage(interaction)
+    if config.one_step_weight:
+        error = latent_error(predicted, batch.latent[1], config)
+        losses["one_step"] = (error * batch.weight).mean()
+    return losses
 
 
 def _squared_cosines(states: Tensor) -> Tensor:

@@ -105,7 +105,8 @@ def build_pool(steps: Replayed, agent: Agent, rng: np.random.Generator) -> Pool:
 def _recorded_q(steps: Replayed, agent: Agent) -> Array:
     """Each recorded action's value `[states]`, from one imagined step: search may skip it."""
     with mixed_precision(agent.device, agent.config.precision):
-        imagined = map(agent.imagine, blocks(steps.latent), blocks(steps.action))
+        imagine = functools.partial(agent.imagine, weight=0)
+        imagined = map(imagine, blocks(steps.latent), blocks(steps.action))
         return torch.cat([s.reward + s.discount * s.value for s in imagined]).numpy(force=True)
 
 

@@ -17,19 +17,26 @@ from cdwm.model.dynamics import Dynamics
 _RATE = 0.1  # of the weight's change, for each pool
 
 
-def interaction(dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor) -> Tensor:
-    """What `action` does in place of `other`, minus what it does so in some other state.
+def predict_with_interaction(
+    dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The next states `[batch, latent]`, and from the same pass the first rows' interactions.
 
-    All are `[batch, ...]`. Drift cancels, and so does each action's average effect.
+    That is what `action` does in place of `other` `[rows]`, minus what it does so in some other
+    state. Drift cancels, and so does each action's average effect.
     """
-    states = torch.cat([state, state.roll(1, 0)]).repeat(2, 1)
-    actions = torch.cat([action, action, other, other])
-    here, there, other_here, other_there = dynamics(states, actions).chunk(4)
-    return (here - other_here) - (there - other_there)
+    rows = len(other)
+    first, elsewhere = state[:rows], state[:rows].roll(1, 0)
+    states = torch.cat([state, elsewhere, first, elsewhere])
+    actions = torch.cat([action, action[:rows], other, other])
+    here, there, other_here, other_there = dynamics(states, actions).split(
+        [len(state), *[rows] * 3]
+    )
+    return here, (here[:rows] - other_here) - (there - other_there)
 
 
 class Shrinkage(nn.Module):
-    """A ridge penalty on the `interaction` of states and actions."""
+    """A ridge penalty on the interaction of states and actions."""
 
     weight: Tensor
 
@@ -38,9 +45,8 @@ class Shrinkage(nn.Module):
         self.most = most
         self.register_buffer("weight", torch.zeros(()))
 
-    def forward(self, dynamics: Dynamics, state: Tensor, action: Tensor, other: Tensor) -> Tensor:
-        """The penalty, for the action taken in each state and a random `other` one."""
-        return self.weight * interaction(dynamics, state, action, other).square().mean() / 4
+    def forward(self, interaction: Tensor) -> Tensor:
+        return self.weight * interaction.square().mean() / 4
 
     @torch.no_grad()
     def calibrate(
@@ -51,8 +57,8 @@ class Shrinkage(nn.Module):
         If interactions are the right size, the model's error has no part along them. Each is made
         of four predictions, and the step that happened is one of them: hence the 4.
         """
-        contrast = interaction(dynamics, state, action, other)
-        error = dynamics(state, action) - next_state
+        predicted, contrast = predict_with_interaction(dynamics, state, action, other)
+        error = predicted - next_state
         excess = 4 * (error * contrast).sum() / contrast.square().sum().clamp(min=1e-12)
         self.weight += _RATE * (1 + self.weight) * excess.clamp(-1, 1)
         self.weight.clamp_(0, self.most)
