@@ -104,9 +104,13 @@ def exploration() -> Rows:
 
 
 def small_tasks() -> Rows:
-    for (game, method, steps), own in _read("small_tasks").groupby(["game", "method", "steps"]):
+    recipes = [run.description.recipe for run in find_runs(RESULTS / "small_tasks")]
+    for (game, recipe), own in (
+        _read("small_tasks").assign(recipe=recipes).groupby(["game", "recipe"])
+    ):
         seconds = f"{own.cpu_seconds.min():.0f} to {own.cpu_seconds.max():.0f}"
-        yield [f"`{game}`", f"{steps:,}", method, listed(own.score), seconds]
+        default = "version 0.1" if "0.1" in recipe else "today"
+        yield [f"`{game}`", f"{own.steps.max():,}", default, listed(own.score), seconds]
 
 
 def _ratio(row: pd.Series) -> str:
