@@ -143,7 +143,5 @@ def test_a_measurement_is_kept_until_the_weights_change(tmp_path, monkeypatch):
     [("figure4", "snapshot_every"), ("figure5", "coverage_every"), ("table1", "Atari100k game")],
 )
 def test_runs_that_lack_what_a_figure_needs_are_named(name, message, tmp_path, capsys):
-    assert (
-        main(["figure", name, str(ROOT / "results/small_tasks"), "--out", f"{tmp_path}/a.png"]) == 2
-    )
+    assert main(["figure", name, str(ROOT / "tests/stored/v2"), "--out", f"{tmp_path}/a.png"]) == 2
     assert message in capsys.readouterr().err

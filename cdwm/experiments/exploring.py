@@ -41,7 +41,7 @@ def findings(folder: str | Path, baseline: str | None = None) -> Any:
 
 def bonuses(folder: str | Path, baseline: str | None = None) -> Any:
     """`findings`, drawn: a row for each world, and a column for each measure."""
-    table = findings(folder, baseline).drop("first_reward").reset_index()
+    table = findings(folder, baseline).reset_index().query("measure != 'first_reward'")
     games, names, methods = (list(table[name].unique()) for name in ("game", "measure", "method"))
     shown = "difference" if "difference" in table else "mean"
     with plotting_style():

@@ -108,7 +108,7 @@ def small_tasks() -> Rows:
     for (game, recipe), own in (
         _read("small_tasks").assign(recipe=recipes).groupby(["game", "recipe"])
     ):
-        seconds = f"{own.cpu_seconds.min():.0f} to {own.cpu_seconds.max():.0f}"
+        seconds = f"{own.cpu_seconds.mean():.0f}"
         default = "version 0.1" if "0.1" in recipe else "today"
         yield [f"`{game}`", f"{own.steps.max():,}", default, listed(own.score), seconds]
 
