@@ -120,7 +120,7 @@ def test_the_learning_rate_falls_on_a_cosine(decay_steps, share):
 
 
 def test_the_bonus_learns_from_each_pools_real_transitions():
-    loop = advanced(loop_on(Counter, steps=88))
+    loop = advanced(loop_on(Counter, steps=88, bonus="agency"))
     assert loop.agent.bonus.sums[:, 0].sum() == loop.pool.acted.sum() > 0
 
     class Spy(Bonus):
