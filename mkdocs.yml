@@ -5,6 +5,8 @@ hooks: [scripts/site_pages/hooks.py]
 watch: [README.md, CONTRIBUTING.md, cdwm, notebooks]
 extra_css: [assets/site.css]
 extra_javascript: [assets/site.js]
+extra:
+  polyfills: [assets/iframe-worker.js] # ours, from hooks.py; by this name, none is downloaded
 
 theme:
   name: material
@@ -22,6 +24,7 @@ theme:
 
 plugins:
   - search
+  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -61,21 +64,25 @@ not_in_nav: |
 
 nav:
   - Getting started: index.md
-  - The course:
+  - "Course I. The idea (about 4 hours)":
       - notebooks/01-a-five-minute-tour.md
       - notebooks/02-seeing-is-not-doing.md
       - notebooks/03-two-paths-many-splits.md
       - notebooks/04-the-theorem.md
       - notebooks/05-breaking-it.md
       - notebooks/06-the-mode-switch.md
+  - "Course II. The agent (about 3 hours)":
       - notebooks/07-the-agency-bonus.md
       - notebooks/08-planning.md
       - notebooks/09-the-whole-agent.md
+  - "Course III. Put to the test (about 3 hours)":
       - notebooks/10-atari-from-pixels.md
       - notebooks/11-full-atari100k-runs.md
-      - notebooks/12-your-own-research.md
+      - notebooks/12-when-a-dream-lies.md
+  - "Course IV. Make it your own (about 4 hours)":
       - notebooks/13-build-the-two-paths.md
       - notebooks/14-build-the-agent.md
+      - notebooks/15-your-own-research.md
   - How to:
       - Install, and open the course: course.md
       - Train and resume: training.md

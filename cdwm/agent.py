@@ -91,6 +91,10 @@ class Agent(nn.Module):
             )
         if observations.dtype in (torch.float64, torch.int64):  # as lists give them
             is_picture = self.task.has_images and not observations.is_floating_point()
+            if is_picture and ((observations < 0) | (observations > 255)).any():
+                raise InputError(
+                    "A picture's values must be from 0 to 255, as make_env gives them."
+                )
             observations = observations.to(torch.uint8 if is_picture else torch.float32)
         encoder, shape = self.model.encoder, (len(observations), self.config.latent_size)
         return checked_output(encoder, encoder(to_device(observations, self.device)), shape)

@@ -110,7 +110,7 @@ class Config:
         2.0, "vectors: tries of each action in a state, over the root of its visits", 0, 1e6
     )
     eval_episodes: int = _setting(
-        20, "whole episodes played with the final weights", 1, MAX_EPISODES
+        30, "whole episodes played with the final weights", 1, MAX_EPISODES
     )
     eval_every: int = _setting(0, "agent steps between rows of evaluations.csv; 0 writes none")
     tensorboard: bool = _setting(False, "also write the run's tables for TensorBoard")

@@ -12,6 +12,11 @@ def is_part_name(text: str) -> bool:
     return re.fullmatch(r"[\w.]+:[\w.<>]+(\(.*\))?", text) is not None
 
 
+def class_of(part: Any) -> Any:
+    """The class in a `functools.partial`. Anything else is left as it is."""
+    return part.func if isinstance(part, functools.partial) else part
+
+
 def part_name(part: Any) -> Any:
     """The name of a class, or of a `functools.partial` of one. Anything else is left as it is."""
     if isinstance(part, type):

@@ -85,6 +85,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         precision="float32",
         warmup_steps=400,
         updates_per_step=0.25,
+        eval_episodes=20,
         log_every=400,
         image_size=32,
         channels=(16, 32),

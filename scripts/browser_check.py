@@ -80,7 +80,7 @@ def scroll_to_dial(page: Page) -> None:
 
 
 def check_reopening(page: Page, pictures: Path | None) -> None:
-    """Save, restart the kernel and reopen: a dial is a picture and one line, until it is run."""
+    """Without its kernel, a dial is a picture and one line, until it is run again."""
     cell = page.locator(".jp-CodeCell", has=page.locator('[class^="still-"]')).first
     line, picture = (cell.get_by_text(WAKE).locator("visible=true"), cell.locator("img:visible"))
 
@@ -102,6 +102,8 @@ def check_reopening(page: Page, pictures: Path | None) -> None:
     look("reopened", awake=False)
     command(page, "notebook:run-all-cells")
     look("woken", awake=True)
+    page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    look("shut-down", awake=False)
 
 
 def check_course(browser: Browser, pictures: Path | None) -> None:
@@ -180,6 +182,27 @@ def check_site(browser: Browser, pictures: Path | None) -> None:
     )
 
 
+def check_reading(browser: Browser, pictures: Path | None) -> None:
+    """Straight from the disk: search finds a lesson, answers are folded, and braces stretch."""
+    page = browser.new_page(viewport={"width": 1300, "height": 1000}, offline=True)
+    page.goto((ROOT / "site/index.html").as_uri())
+    page.locator(".md-search__input").press_sequentially("abduction")
+    expect(page.locator(".md-search-result__link").first).to_be_visible()
+    for name in "13-build-the-two-paths", "14-build-the-agent":
+        page.goto((ROOT / f"site/notebooks/{name}.html").as_uri())
+        expect(page.locator("code", has_text="class parts:")).to_be_hidden()
+        expect(page.get_by_text("Spare parts")).to_be_visible()
+    page.goto((ROOT / "site/notebooks/10-atari-from-pixels.html").as_uri())
+    assert page.evaluate("async () => (await document.fonts.load('1em Maths')).length") == 1
+    braces = page.locator("mo", has_text="\N{BOTTOM CURLY BRACKET}")
+    widths = braces.evaluate_all("all => all.map(x => x.clientWidth / x.parentNode.clientWidth)")
+    assert widths and min(widths) > 0.8, widths
+    if pictures:
+        braces.last.scroll_into_view_if_needed()
+        page.screenshot(path=pictures / "braces.png")
+    print(f"Search works from the disk, the spares are folded, and {len(widths)} braces fit.")
+
+
 def check_phone(browser: Browser, pictures: Path | None) -> None:
     """Each notebook's page, on a narrow screen that asks for the dark theme."""
     page = browser.new_page(
@@ -228,6 +251,7 @@ if __name__ == "__main__":
     with sync_playwright() as playwright:
         program = next(filter(None, map(shutil.which, names)), None)
         chromium = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        check_reading(chromium, screenshots)
         check_site(chromium, screenshots)
         check_phone(chromium, screenshots)
         check_course(chromium, screenshots)

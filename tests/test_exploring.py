@@ -112,7 +112,13 @@ def test_visits_count_every_step_and_the_run_resumes_exactly(run, tmp_path):
         assert (run / name).read_bytes() == (tmp_path / name).read_bytes()
     visits = pd.read_csv(run / "visits.csv")
     assert visits.visits.sum() == 200 and whole.agent.model.bonus_value_head[-1].weight.any()
-    assert len(visits) == pd.read_csv(run / "coverage.csv").world_states.iloc[-1]  # not the noise
+    states = pd.read_csv(run / "coverage.csv").world_states.iloc[-1]
+    assert (visits.visits > 0).sum() == states  # not the noise
+    world = cdwm.make_env(whole.env).unwrapped
+    assert experiments.visits(run).axes[0].images[0].get_array().shape == (
+        world.height,
+        world.width,
+    )
 
 
 FIRSTS = {"none": [150, None, 90], "agency": [30, 70, 50]}

@@ -15,6 +15,7 @@ from cdwm.cli import main
 from cdwm.course import play_in
 from cdwm.dreams.decoder import fit_decoder, read_decoder
 from cdwm.dreams.play import Play, record_play
+from cdwm.dreams.vectors import Readout
 from tests.test_audit import oracle
 from tests.worlds import PictureCounter, quick
 
@@ -196,3 +197,12 @@ def test_buttons_step_the_dream_and_boxes_silence_its_paths(dream, monkeypatch):
     assert torch.equal(drawn[-1], start)
     elsewhere.click()
     assert not torch.equal(drawn[-1], start)
+
+
+def test_the_readout_undoes_an_encoder_that_folds_the_world():
+    features = 4 * torch.rand(2_000, 2, generator=torch.Generator().manual_seed(0)) - 2
+    latent = torch.cat([(1.5 * features).sin(), (1.5 * features).cos()], 1)
+    assert (
+        np.abs(Readout(latent[200:], features[200:])(latent[:200]) - features[:200].numpy()).mean()
+        < 0.1
+    )

@@ -35,8 +35,8 @@ def faults(cells):
     return [name for name, found in checks.items() if found]
 
 
-def test_the_course_has_its_fourteen_notebooks():
-    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, 15))
+def test_the_course_has_its_fifteen_notebooks():
+    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, 16))
 
 
 @each_notebook

@@ -12,9 +12,11 @@ import pytest
 import torch
 
 from cdwm import InputError, resume, train
+from cdwm.errors import Stopped
 from cdwm.learning.learner import Learner
 from cdwm.runs.files import checkpoint
 from cdwm.runs.files.folder import CHECKPOINT, Folder
+from cdwm.runs.records import Record
 from tests.worlds import Wage, quick
 
 CATCH = "toy_envs:Catch-v0"
@@ -174,3 +176,13 @@ def test_checkpoints_round_trip(tmp_path, rng):
         np.testing.assert_array_equal(theirs, ours, strict=True)
     assert torch.equal(found["t"], tensor)
     assert found["n"] == [2**100, None]
+
+
+def test_a_stopped_run_knows_its_steps_between_rows_of_metrics(tmp_path):
+    def interrupt(status):
+        if status.step == 104:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(Stopped):
+        train(CATCH, quick(steps=400, log_every=80), out=tmp_path, callbacks=interrupt)
+    assert Record.read(tmp_path).steps_done == 104

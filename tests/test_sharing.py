@@ -111,3 +111,33 @@ def test_names_stay_text_in_latex():
     text = cdwm.report(runs.assign(seed=[0, 1])).format("latex")
     assert r"{[}a\_b{]} \& \textbackslash{}input\{x\} 50\%" in text and r"\input" not in text
     assert text.count(r"\begin{table}") == text.count(r"\end{table}") == 2
+
+
+def test_a_part_with_its_settings_opens_the_run_and_other_settings_are_refused(tmp_path):
+    seven, five = (functools.partial(Wide, width=width) for width in (7, 5))
+    cdwm.train(ENV, quick(steps=96), encoder=seven, out=tmp_path, progress=False)
+    assert cdwm.load_run(tmp_path, encoder=seven).agent.model.encoder.first.out_features == 7
+    assert cdwm.resume(tmp_path, steps=104, encoder=seven, progress=False).result["steps"] == 104
+    for opens in cdwm.load_run, cdwm.resume:
+        with pytest.raises(InputError, match=r"Wide\(width=7\), not one with .*5"):
+            opens(tmp_path, encoder=five)
+
+
+def test_a_picture_of_whole_numbers_is_not_wrapped_round():
+    agent = cdwm.Agent(cdwm.Task((32, 32, 1), 2), quick())
+    with pytest.raises(InputError, match="0 to 255"):
+        agent.encode(np.full((1, 32, 32, 1), 300))
+
+
+class FromAction0(cdwm.Dynamics):
+    def split(self, state, action):
+        return 0 * state, action[:, None] + 0 * state
+
+
+@pytest.mark.parametrize("noop", [0, 2])
+def test_an_audit_says_if_the_noop_has_an_effect(noop):
+    task = cdwm.describe(cdwm.make_env(ENV), config := quick(noop=noop))
+    agent = cdwm.Agent(task, config, dynamics=FromAction0)
+    found = cdwm.audit(agent, ENV, states=4, controls=False)
+    assert found.to_dict()["noop_effect"] == pytest.approx(noop / (task.num_actions - 1))
+    assert ("not zero for the no-op" in str(found)) == bool(noop)

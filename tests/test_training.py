@@ -167,3 +167,10 @@ def test_the_default_agent_searches_with_the_bonus():
     assert isinstance(agent.bonus, cdwm.AgencyBonus)
     assert agent.config.bonus_weight > 0
     assert agent.plan(agent.encode(np.ones((1, 4)))).visits.sum() == Config().simulations > 6
+
+
+def test_a_network_that_has_hardly_begun_raises_no_alarm(recwarn):
+    small = dict(warmup_steps=64, batch_size=4, pool_size=64, reanalyse_every=8, simulations=2)
+    run = train("toy_envs:Catch-v0", steps=120, eval_episodes=1, progress=False, **small)
+    assert not recwarn.list
+    assert run.agent.encode(run.transitions(latent=False).state).var(0).mean() < 0.01

@@ -8,9 +8,10 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import cdwm
-from cdwm import Agent, Config, InputError, Task, evaluate, make_env, resume, train
+from cdwm import Agent, Config, InputError, Task, describe, evaluate, make_env, resume, train
 from cdwm.envs.probe import probe
 from cdwm.runs.evaluation import _Player
+from cdwm.runs.play import Game
 from tests.worlds import Counter, PictureCounter, Wage, quick
 
 AGENT = Agent(Task((2,), 3, 0), quick(simulations=1))
@@ -191,3 +192,15 @@ def test_a_hint_never_offers_another_benchmarks_game(name):
     with pytest.raises(InputError, match="Unknown environment") as refusal:
         make_env(name)
     assert "Did you mean" not in str(refusal.value)
+
+
+def test_only_atari_is_scored_with_some_random_actions(monkeypatch):
+    monkeypatch.setattr("cdwm.runs.evaluation.EVALUATION_EPSILON", 0.25)
+    monkeypatch.setattr("cdwm.envs.atari.MAX_EVALUATION_STEPS", 400)
+    monkeypatch.setattr(Agent, "act", lambda _, seen, **__: np.zeros(len(seen), int))
+    taken, step = [], Game.step
+    monkeypatch.setattr(Game, "step", lambda game, a: taken.append(a) or step(game, a))
+    for env, share in ("Pong", 0.25 * 5 / 6), ("toy_envs:Linear-v0", 0):
+        taken.clear()
+        evaluate(Agent(describe(make_env(env))), env, episodes=2)
+        assert np.mean(np.array(taken) != 0) == pytest.approx(share, rel=0.25)

@@ -54,6 +54,7 @@ class MisleadingLever(SCM):
         )
         super().__init__(lambda state: 0, effect, **defaults | options)
         self.length = length
+        self.width, self.height = length, 2  # of its map
 
     @property
     def agent_pos(self) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from cdwm.errors import InputError
 from cdwm.style import EFFECT_COLOUR, aligned, new_figure, plotting_style
 
 _IDLE_COLOUR = "0.65"
+_ROUNDING = 0.01  # a smaller `noop_effect` is not remarked on
 _COLUMNS = ("effect_r2", "agency_auroc"), ("drift_r2", "drift_leak", "latent_rank")
 _NEEDS = {
     "effect_r2": "no action changed what is seen.",
@@ -46,6 +47,12 @@ def as_text(found: dict[str, Any]) -> str:
         notes.append("Shuffled actions are left out: there is only one action besides the no-op.")
     if found["noop"] is None:
         notes.append("This world has no no-op, so effects are measured from the mean over actions.")
+    if (found["noop_effect"] or 0) > _ROUNDING:
+        notes.append(
+            f"f_agent is not zero for the no-op, action {found['noop']}: it is "
+            f"{found['noop_effect']:.0%} of the longest action's. Without that anchor, the split "
+            "means little. If the dynamics is your own, measure its effects from task.noop."
+        )
     if any(row["own_encoder"] for row in found["controls"].values()):
         notes.append("* has another encoder, so only its AUROC can be compared with the others'.")
     title = f"{found['states']} held-out states, with 95% intervals over trajectories"

@@ -98,7 +98,15 @@ class Audit:
             "changed_share": [part / whole if whole else None for part, whole in counts],
             "controls": {name: row for name, row in self.models.items() if name != "agent"},
             "noop": self.noop,
+            "noop_effect": self._noop_effect(),
         }
+
+    def _noop_effect(self) -> float | None:
+        """The mean length of the no-op's `f_agent`, over the longest action's. It should be 0."""
+        lengths = self._predictions.effect[:, :, 0].norm(dim=-1).mean(0)
+        if self.noop is None or not lengths.max() > 0:
+            return None
+        return float(lengths[self.noop] / lengths.max())
 
     def plot(self, examples: int = 3) -> Any:
         """A figure: frames, the pixels that an action truly changed, and each action's bonus."""

@@ -31,8 +31,8 @@ _NEEDED |= {"sklearn": "scikit-learn"}
 
 def course(arguments: Sequence[str]) -> None:
     parser = Parser("course", "Copy the course into a folder, and open it in JupyterLab.")
-    doc = "default: cdwm-course; files already there are never overwritten"
-    parser.add_argument("path", nargs="?", default="cdwm-course", metavar="DIR", help=doc)
+    doc = "default: the course that you are in, or else cdwm-course; no file is overwritten"
+    parser.add_argument("path", nargs="?", default=_own_course(), metavar="DIR", help=doc)
     parser.add_argument("--no-open", action="store_true", default=False, help="only copy it")
     options = parser.parse(arguments)
     folder, opens = Path(options["path"]).expanduser(), not options["no_open"]
@@ -50,6 +50,14 @@ def course(arguments: Sequence[str]) -> None:
         print(*(f"  {name}" for name in kept), sep="\n", flush=True)
     if opens:
         _open(folder.resolve())
+
+
+def _own_course() -> str:
+    """The folder of a course that was laid out around here, or else a new one's name."""
+    for folder in Path.cwd(), *Path.cwd().parents:
+        if (folder / "notebooks").is_dir() and (folder / "source/cdwm").is_dir():
+            return str(folder)
+    return "cdwm-course"
 
 
 def lay_out(folder: Path) -> tuple[int, list[str]]:

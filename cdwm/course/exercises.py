@@ -1,12 +1,19 @@
 """Exercises that check themselves, and say kindly what is wrong."""
 
 import contextlib
+import inspect
+import linecache
+import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
+
+_HINT = "There is a hint below this cell."
 
 
 def check(test: Callable[[np.random.Generator], None]) -> None:
@@ -14,39 +21,98 @@ def check(test: Callable[[np.random.Generator], None]) -> None:
 
     Being a function, the test cannot overwrite the notebook's variables.
     """
-    with self_check(), torch.random.fork_rng(devices=[]):
+    with _verdict(call := _LastCall(test)), torch.random.fork_rng(devices=[]), call.watched():
         for seed in range(3):
             torch.manual_seed(seed)
             test(np.random.default_rng(seed))
 
 
-@contextlib.contextmanager
-def self_check() -> Iterator[None]:
+def self_check() -> contextlib.AbstractContextManager[None]:
     """Says how an exercise's assertions went, without stopping the notebook."""
+    return _verdict(None)
+
+
+class _LastCall:
+    """The latest call of the answer: of the notebook's functions that `test` uses, the newest."""
+
+    def __init__(self, test: Callable[..., None]) -> None:
+        notebook, self.code = test.__globals__, None
+        for name, value in notebook.items():
+            is_own = inspect.isfunction(value) and value.__globals__ is notebook
+            if is_own and name in _names(test.__code__):
+                self.code = value.__code__
+        self.arguments: dict[str, str] = {}
+        self.line = ""
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        before = sys.getprofile()
+        sys.setprofile(self._see)
+        try:
+            yield
+        finally:
+            sys.setprofile(before)
+
+    def _see(self, frame: FrameType, event: str, _: Any) -> None:
+        if frame.f_code is self.code and event == "call":  # now, before the answer changes them
+            names = inspect.getargs(frame.f_code).args
+            self.arguments = {name: _brief(frame.f_locals[name]) for name in names}
+        elif frame.f_code is self.code and event == "return":
+            self.line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
+
+
+def _names(code: Any) -> set[str]:
+    """The globals that a function reads, in its comprehensions too."""
+    return set(code.co_names).union(*(_names(x) for x in code.co_consts if inspect.iscode(x)))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, torch.nn.Module) or inspect.isroutine(value):
+        return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    if isinstance(value, torch.Tensor | np.ndarray):
+        array = value.detach().numpy() if isinstance(value, torch.Tensor) else value
+        shown = np.array2string(array, precision=3, threshold=24, edgeitems=2, separator=", ")
+        return " ".join(shown.split()) + f", of shape {list(array.shape)}" * (array.size > 24)
+    return textwrap.shorten(str(value), 600)
+
+
+@contextlib.contextmanager
+def _verdict(call: _LastCall | None) -> Iterator[None]:
     try:
         yield
     except NotImplementedError:
         print("Not answered yet: write the cell above, then run both again.")
-    except AssertionError as error:
-        print(f"Not yet. {error}")
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        in_cells = [x.line for x in frames if x.line and "-packages" not in x.filename]
-        where = f"\nThe line was: {in_cells[-1]}" if in_cells else ""
-        print(f"Not yet. The code raised {type(error).__name__}: {error}{where}")
+        is_verdict = isinstance(error, AssertionError)
+        print(
+            "Not yet.", error if is_verdict else f"The code raised {type(error).__name__}: {error}"
+        )
+        if call is not None and call.arguments:
+            print("The input was:", *(f"  {k} = {x}" for k, x in call.arguments.items()), sep="\n")
+        if line := call.line if call and call.line else _line_in_notebook(error):
+            print(f"Your line was: {line}")
+        print(_HINT)
     else:
         print("Correct.")
+
+
+def _line_in_notebook(error: Exception) -> str:
+    """The last line that ran before the library took over."""
+    frames = [x for x in traceback.walk_tb(error.__traceback__) if x[0].f_globals is not globals()]
+    own = [x for x in frames if x[0].f_globals is frames[0][0].f_globals]
+    return linecache.getline(own[-1][0].f_code.co_filename, own[-1][1]).strip()
 
 
 def expect(got: Any, wanted: Any, what: str = "The answer", tolerance: float = 1e-5) -> None:
     """Assert that `got` has the kind, the shape and all the values of `wanted`.
 
-    A tuple is compared item by item. The message says what differs, and never guesses why.
+    A tuple is compared item by item, with any sequence. The message says what differs, not why.
     """
     assert got is not None, f"{what} is None. Is a `return` missing?"
     if isinstance(wanted, tuple):
         count = len(wanted)
-        assert isinstance(got, tuple | list) and len(got) == count, f"Return {count} things."
+        is_sequence = isinstance(got, tuple | list) or getattr(got, "ndim", 0) > 0
+        assert is_sequence and len(got) == count, f"Return {count} things."
         for place, pair in enumerate(zip(got, wanted, strict=True), 1):
             expect(*pair, what=f"{what}, part {place},", tolerance=tolerance)
         return

@@ -1,5 +1,6 @@
 """What a reader can move and watch."""
 
+import atexit
 import base64
 import html
 import inspect
@@ -66,6 +67,7 @@ def show_live(widget: ipywidgets.DOMWidget, png: bytes, label: str) -> None:
     """Show `widget`. Without its kernel, show `png` and a line that says how to wake it."""
     name, picture = widget.model_id, _encoded(png)
     widget.add_class(f"live-{name}")
+    atexit.register(widget.close)  # JupyterLab leaves a widget up when its kernel is shut down
     view = {"version_major": 2, "version_minor": 0, "model_id": name}
     display({_WIDGET: view, "text/plain": WAKE}, raw=True)
     alive = f".live-{name}:not(.jupyter-widgets-disconnected)"

@@ -36,8 +36,12 @@ def record_play(
     rng: np.random.Generator,
     search: bool,
     progress: bool,
+    wanderers: int = 0,
 ) -> Play:
-    """With `search`, the agent's own play. Without, quicker and more varied play by its policy."""
+    """With `search`, the agent's own play. Without, quicker and more varied play by its policy.
+
+    Of the eight games, that many `wanderers` then play wholly at random.
+    """
     colours = agent.task.observation_shape[-1] // agent.task.frames
     rows: list[list[tuple[Array, Array, int, bool]]] = [[] for _ in range(_GAMES)]
     length = -(-steps // _GAMES)
@@ -49,7 +53,7 @@ def record_play(
         elif search:
             actions = agent.plan(latent, rng=rng, action_mask=mask).action
         else:
-            actions = obeying(_sample(agent, latent, rng), mask, rng)
+            actions = obeying(_sample(agent, latent, wanderers, rng), mask, rng)
         for game, state, action in zip(games, latent.cpu().numpy(), actions, strict=True):
             frame = game.observation[..., -colours:].copy()
             rows[game.place].append((frame, state, action, game.ended))
@@ -74,7 +78,8 @@ def record_play(
     return Play(frames, states, taken, follows)
 
 
-def _sample(agent: Agent, latent: Tensor, rng: np.random.Generator) -> np.ndarray:
+def _sample(agent: Agent, latent: Tensor, wanderers: int, rng: np.random.Generator) -> Array:
     logits = agent.model.predict(latent)[0].cpu().numpy()
     logits[rng.random(len(logits)) < _RANDOM_SHARE] = 0
+    logits[:wanderers] = 0
     return (logits + rng.gumbel(size=logits.shape)).argmax(1)

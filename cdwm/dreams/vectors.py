@@ -6,38 +6,53 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
+from cdwm.devices.setup import seeded
 from cdwm.dreams import display
 from cdwm.dreams.play import Play, record_play
 from cdwm.envs import EnvSource
+from cdwm.model.networks import mlp
 from cdwm.style import EFFECT_COLOUR, new_figure, plotting_style
 
-_FITTED_STEPS, _RIDGE = 2_400, 0.03
+_FITTED_STEPS, _UPDATES, _BATCH_SIZE = 2_400, 600, 128
+_HIDDEN_SIZE, _LEARNING_RATE, _BLUR = 128, 1e-2, 0.1
 _DREAMS, _FEATURES = 6, 8  # the most that are drawn
 
 
 class Readout:
-    """Ridge regression from latents `[..., latent]` to features, fitted to real states only."""
+    """A small network from latents `[..., latent]` to features, fitted to real states only.
 
+    A linear map would not do: the encoder is free to fold the world, and often does.
+    """
+
+    @torch.enable_grad()
     def __init__(self, latent: Tensor, features: Tensor) -> None:
-        x = self._inputs(latent)
-        # Without it, directions that real states hardly use would magnify an imagined one's error.
-        prior = torch.diag(_RIDGE * len(x) * x.var(0) + 1e-9)
-        self.weights = torch.linalg.solve(x.T @ x + prior, x.T @ features.double())
+        self.centre, self.size = latent.mean(0), latent.var(0).mean().sqrt() + 1e-9
+        self.mean, self.spread = features.double().mean(0), features.double().std(0)
+        inputs = (latent - self.centre) / self.size
+        targets = ((features - self.mean) / (self.spread + 1e-30)).float()
+        with seeded(torch.device("cpu"), 0):
+            self.network = mlp(latent.shape[1], _HIDDEN_SIZE, features.shape[1], zero_output=True)
+            optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
+            for update in range(_UPDATES):
+                optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - update / _UPDATES)
+                rows = torch.randint(len(inputs), (_BATCH_SIZE,))
+                # Imagined states lie near the real ones, and not on them.
+                blurred = inputs[rows] + _BLUR * torch.randn(_BATCH_SIZE, latent.shape[1])
+                optimiser.zero_grad()
+                (self.network(blurred) - targets[rows]).square().mean().backward()
+                optimiser.step()
 
+    @torch.no_grad()
     def __call__(self, latent: Tensor) -> Array:
-        return (self._inputs(latent) @ self.weights).numpy()
-
-    @staticmethod
-    def _inputs(latent: Tensor) -> Tensor:
-        return pad(latent.double(), (0, 1), value=1.0)
+        return (self.mean + self.spread * self.network((latent - self.centre) / self.size)).numpy()
 
 
 def fit_readout(agent: Agent, source: EnvSource, rng: np.random.Generator) -> Readout:
-    play = record_play(agent, source, _FITTED_STEPS, rng, search=False, progress=False)
+    """Half of the play is random, since "what if?" leads where the agent's policy never goes."""
+    play = record_play(agent, source, _FITTED_STEPS, rng, search=False, progress=False, wanderers=4)
     return Readout(play.latent, play.frame)
 
 

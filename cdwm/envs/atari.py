@@ -20,6 +20,8 @@ ATARI100K = (
 )  # fmt: skip
 FRAMES_PER_STEP = 4
 MAX_NOOP_FRAMES = 30
+# Evaluation is BBF's (Schwarzer et al., 2023): starts a few frames apart often give one same game.
+EVALUATION_STARTS, EVALUATION_EPSILON = 30, 0.001
 MAX_TRAINING_STEPS, MAX_EVALUATION_STEPS = 3_000, 27_000
 
 # The emulator aborts the process on these, which have no single-player mode.
@@ -133,8 +135,8 @@ class Atari(gym.Env[Array, int]):
 
 
 def evaluation_starts(env: gym.Env[Any, Any], episodes: int, rng: np.random.Generator) -> list[Any]:
-    """`reset`'s options for each episode, so that each start is used once before any twice."""
+    """`reset`'s options for each episode: 0 to 29 no-op steps, each used once before any twice."""
     if not (isinstance(game := env.unwrapped, Atari) and game.max_noop_frames):
         return [None] * episodes
-    starts = np.resize(1 + rng.permutation(game.max_noop_frames), episodes)
-    return [{"noop_frames": frames} for frames in starts.tolist()]
+    starts = np.resize(rng.permutation(EVALUATION_STARTS), episodes)
+    return [{"noop_frames": steps * FRAMES_PER_STEP} for steps in starts.tolist()]

@@ -17,7 +17,7 @@ from cdwm.runs.files.migrate import VERSION_0_1, recipe_name
 from cdwm.runs.records import Record, find_runs
 from cdwm.sweeps.job import folder_name
 
-RECORDED = Config(**VERSION_0_1)  # the one recipe of `results/atari100k.csv`
+RECORDED = Config(**VERSION_0_1, eval_episodes=20)  # the one recipe of `results/atari100k.csv`
 DEVELOPMENT_GAMES = "Pong", "Boxing", "Freeway", "Seaquest"  # the default was chosen on these
 # The paper's Section 4.4 sorts twelve games by the path that they should miss more.
 PAPERS_PATH = {

@@ -84,7 +84,7 @@ def visits(folder: str | Path) -> Any:
             for method, axes in zip(methods, panels, strict=True):
                 counts, rows = np.zeros((y.max() + 1, x.max() + 1)), own.method == method
                 np.add.at(counts, (y[rows], x[rows]), own.visits[rows])
-                image = axes.imshow(counts, cmap="viridis", norm=shades, aspect="auto")
+                image = axes.imshow(counts, cmap="viridis", norm=shades)
         for method, axes in zip(methods, grid[:, 0], strict=True):
             axes.set_ylabel(method, rotation=0, ha="right", va="center")
         label = "steps taken there, as a mean over seeds (white: none)"

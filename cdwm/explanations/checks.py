@@ -11,7 +11,7 @@ from cdwm.devices.arrays import Array
 from cdwm.explanations.counterfactual import Evidence
 from cdwm.explanations.truth import LONGEST_WINDOW, Window
 
-_REACHES = math.inf, 1.0, 0.3, 0.1  # of the noise; among equals the first, which is Eq. 3 itself
+_REACHES = math.inf, 1.0, 0.3, 0.1, 0.01  # of the noise; among equals the first, which is Eq. 3
 
 
 class Check(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cdwm.config import Config
 from cdwm.errors import InputError
-from cdwm.part_names import part_settings
+from cdwm.part_names import class_of, part_settings
 from cdwm.task import Task
 
 
@@ -60,9 +60,10 @@ def build_own(given: Any, base: type, task: Task, config: Config) -> Any:
     given = config.own_parts.get(setting) if given is None else given
     if given is None or isinstance(given, nn.Module):
         return given
-    kind = find_class(given, base)
+    kind = find_class(class_of(given), base)
+    settings = part_settings(getattr(config, setting)) | getattr(given, "keywords", {})
     try:
-        return kind(task, config, **part_settings(getattr(config, setting)))
+        return kind(task, config, **settings)
     except TypeError as error:
         raise InputError(f"Cannot build {kind.__name__}(task, config): {error}.") from error
 

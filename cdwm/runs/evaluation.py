@@ -13,7 +13,7 @@ from cdwm.agent import Agent
 from cdwm.config import MAX_EPISODES
 from cdwm.devices.setup import using_threads
 from cdwm.envs import Env, EnvSource, are_separate
-from cdwm.envs.atari import Atari, evaluation_starts
+from cdwm.envs.atari import EVALUATION_EPSILON, Atari, evaluation_starts
 from cdwm.errors import InputError
 from cdwm.model.dynamics import DualPathDynamics
 from cdwm.runs.films import Reel, check_place
@@ -21,7 +21,7 @@ from cdwm.runs.loading import Run, agent_and_env
 from cdwm.runs.play import Game, Start, masks, observations, opened, play
 from cdwm.validation import check_between, check_choice
 
-_SIDE_BY_SIDE = 20  # episodes that share each batched search
+_SIDE_BY_SIDE = 30  # episodes that share each batched search
 _LONG_PLAY = 3_000  # steps, after which episodes may be going round in circles
 
 
@@ -76,10 +76,12 @@ def evaluate(
             starts = _seeded_once(starts) if seeded_once else starts
             envs = envs if are_separate(envs) else envs[:1]
             reel = None if gif is None else Reel(envs[0])
-            played = _play(_Player(agent, rng), envs, starts, reel, progress)
+            is_atari = isinstance(envs[0].unwrapped, Atari)
+            player = _Player(agent, rng, EVALUATION_EPSILON if is_atari else 0.0)
+            played = _play(player, envs, starts, reel, progress)
             if reel is not None and gif is not None:
                 reel.save(Path(gif))
-            is_sure = seeded_once or episodes == 1 or isinstance(envs[0].unwrapped, Atari)
+            is_sure = seeded_once or episodes == 1 or is_atari
             return played, is_sure or _happens_in_turn(played, agent, env) or _obey_seeds(played)
 
     with using_threads(agent.config.threads), agent.searching_in_graphs():
@@ -101,14 +103,22 @@ def _without(agent: Agent, path: str) -> Agent:
 class _Player:
     """Chooses evaluation actions. In long episodes, it remembers the action for each observation.
 
-    Without exploration that action never changes, so a looping game need not repeat its searches.
+    Search's choice never changes, so a looping game need not repeat its searches.
+    A share `epsilon` of the actions is random.
     """
 
-    def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
-        self.agent, self.rng = agent, rng
+    def __init__(self, agent: Agent, rng: np.random.Generator, epsilon: float = 0.0) -> None:
+        self.agent, self.rng, self.epsilon = agent, rng, epsilon
         self.chosen: dict[int, int] = {}
 
     def act(self, games: list[Game]) -> list[int]:
+        actions = np.array(self._best(games))
+        if self.epsilon:
+            at_random = self.rng.random(len(games)) < self.epsilon
+            actions[at_random] = self.rng.integers(self.agent.task.num_actions, size=sum(at_random))
+        return actions.tolist()
+
+    def _best(self, games: list[Game]) -> list[int]:
         if min(len(game.actions) for game in games) < _LONG_PLAY:
             return self._search(games)
         if new := {game.view: game for game in games if game.view not in self.chosen}:

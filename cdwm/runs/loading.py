@@ -81,7 +81,7 @@ def load_run(
     path = Path(path).expanduser()
     parts = {name: part for name, part in parts.items() if part is not None}
     description, place = Description.read(path, parts), find_device(device)
-    weights, result = read_weights(path, step), read_result(path) if step is None else None
+    file, weights, result = read_weights(path, step)
     check_fits(description.task, description.config, place, training=False)
     description.check_parts(parts, resuming=False)
     check_trusted((x for k, x in description.config.own_parts.items() if k not in parts), trust)
@@ -89,14 +89,15 @@ def load_run(
     try:
         agent.load_state_dict(weights)
     except RuntimeError as error:
-        raise wrong_agent_error(
-            path / (WEIGHTS if step is None else snapshot_name(step))
-        ) from error
+        raise wrong_agent_error(file) from error
     return Run(agent.to(place), description.env, result, path, None, description.recipe, trust)
 
 
-def read_weights(path: Path, step: int | None = None) -> dict[str, Any]:
-    """A run's latest weights, or those kept at `step`, unless they are damaged or another's."""
+def read_weights(path: Path, step: int | None = None) -> tuple[Path, dict[str, Any], Any]:
+    """A run's latest weights, or those kept at `step`, unless they are damaged or another's.
+
+    Returns their file, the weights, and their result if they have one.
+    """
     file = path / (WEIGHTS if step is None else snapshot_name(step))
     if step is not None and not file.is_file():
         kept = ", ".join(map(str, snapshots(path))) or "none; train with snapshot_every"
@@ -108,7 +109,7 @@ def read_weights(path: Path, step: int | None = None) -> dict[str, Any]:
         data = file.read_bytes()
         if result is None:
             check_weights(file, data)
-        return unpack_weights(data)
+        return file, unpack_weights(data), result
     except (SafetensorError, zlib.error, OSError) as error:
         raise InputError(f"{file} is damaged or unreadable: {error}.") from error
 

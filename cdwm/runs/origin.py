@@ -9,7 +9,6 @@ from cdwm.agent import Agent
 from cdwm.config import Config
 from cdwm.errors import InputError
 from cdwm.runs.files.description import Description
-from cdwm.runs.files.folder import WEIGHTS
 from cdwm.runs.loading import read_weights, reward_scale_of
 from cdwm.task import Task
 
@@ -72,17 +71,16 @@ def fitted_to_origin(task: Task, config: Config) -> tuple[Task, Config]:
 def start_from_origin(agent: Agent) -> dict[str, str]:
     """Load the weights, and say whose they are. A part that the origin lacks stays as it is."""
     path = Path(agent.config.init).expanduser()
-    origin, weights, ours = Description.read(path), read_weights(path), agent.state_dict()
+    origin, ours = Description.read(path), agent.state_dict()
+    file, weights, _ = read_weights(path)
     shapes = {name: getattr(x, "shape", None) for name, x in weights.items()}
     fitting = {k: x for k, x in weights.items() if shapes[k] == getattr(ours.get(k), "shape", None)}
     core = "model.encoder.", "model.dynamics."
     for name in sorted({*ours, *weights} - (fitting.keys() & ours.keys())):
         if name.startswith(core):
             raise InputError(f"Cannot start from {path}: its {name} does not fit this agent's.")
-    if (
-        origin.config.bonus != agent.config.bonus
-    ):  # another bonus's weights mean nothing to this one
+    if origin.config.bonus != agent.config.bonus:  # its weights mean nothing to this one
         fitting = {name: x for name, x in fitting.items() if not name.startswith("bonus.")}
     agent.load_state_dict(fitting, strict=False)
-    sha256 = hashlib.sha256((path / WEIGHTS).read_bytes()).hexdigest()
+    sha256 = hashlib.sha256(file.read_bytes()).hexdigest()
     return {"env": origin.env, "method": origin.method, "weights_sha256": sha256}

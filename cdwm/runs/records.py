@@ -14,8 +14,9 @@ import pandas as pd
 
 from cdwm.devices.arrays import Array
 from cdwm.errors import InputError
+from cdwm.runs.files.checkpoint import unpack
 from cdwm.runs.files.description import Description, checked_result, read_result
-from cdwm.runs.files.folder import DESCRIPTION, RESULT
+from cdwm.runs.files.folder import CHECKPOINT, DESCRIPTION, METRICS, RESULT
 from cdwm.runs.files.logs import log_text, read_log
 from cdwm.tables import read_text
 
@@ -33,6 +34,16 @@ class Record(NamedTuple):
     @classmethod
     def read(cls, folder: Path) -> "Record":
         return cls(folder, Description.read(folder), read_result(folder))
+
+    @property
+    def steps_done(self) -> int:
+        """While a run is going, as of its last checkpoint or row of metrics."""
+        if self.result is not None:
+            return self.result["steps"]
+        steps = self.columns(METRICS, "step")["step"].tolist()
+        if (file := self.path / CHECKPOINT).is_file():
+            steps.append(unpack(file, arrays=False)["loop"]["collector"]["steps"])
+        return int(max(steps, default=0))
 
     def text(self, name: str) -> str:
         """One of the run's CSV or JSON files, or "" if it has none."""

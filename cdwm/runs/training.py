@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import hashlib
 import sys
 import warnings
@@ -28,6 +27,7 @@ from cdwm.errors import (
     printable,
 )
 from cdwm.learning.loop import Callback, Loop
+from cdwm.part_names import class_of
 from cdwm.runs import machine, memory
 from cdwm.runs.callbacks.coverage import Coverage
 from cdwm.runs.callbacks.monitor import Monitor
@@ -75,7 +75,7 @@ def train(
     """
     given = {k: settings[k] for k in PARTS if not isinstance(settings.get(k, ""), str)}
     parts = _own_parts(given)
-    objects = class_names({k: part for k, part in parts.items() if not isinstance(part, type)})
+    objects = class_names({k: x for k, x in parts.items() if isinstance(x, torch.nn.Module)})
     # A class is a setting too, so that the run can find it again. An object is not.
     settings = {k: x for k, x in settings.items() if k not in given or k in parts.keys() - objects}
     settings = with_origin(settings) if config is None else settings
@@ -181,9 +181,8 @@ def _check_same_environment(env: EnvSource, run: Description, trust: bool) -> No
 
 def _own_parts(given: dict[str, Any]) -> dict[str, Any]:
     """Classes as they are, and copies of objects, so that the caller's are not trained."""
-    given = {k: x.func if isinstance(x, functools.partial) else x for k, x in given.items()}
     for name, part in given.items():
-        if name not in PARTS or not isinstance(part, torch.nn.Module | type | None):
+        if name not in PARTS or not isinstance(class_of(part), torch.nn.Module | type | None):
             raise InputError(
                 f"{name}={part!r} is not a part. Give a class or an object as {', '.join(PARTS)}."
             )

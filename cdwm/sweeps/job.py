@@ -40,11 +40,13 @@ class Job:
         usual = Config.from_preset(self.config.preset)
         asked = {name for name, x in vars(self.config).items() if x != getattr(usual, name)}
         # A run goes on with the defaults of its day, unless another value is asked for.
-        changes = found.config.changes_from(self.config).keys() - (set(found.inherited) - asked)
+        kept = {name: getattr(found.config, name) for name in set(found.inherited) - asked}
+        config = self.config.replace(**kept)
+        changes = set(found.config.changes_from(config))
         changes |= {x for x in asked & _RECORDING if vars(found.config)[x] != vars(self.config)[x]}
         if other := {name: getattr(found.config, name) for name in sorted(changes)}:
             raise InputError(f"{self.path} holds a run with other settings: {other}.")
-        return "finished" if is_complete(read_result(self.path), self.config) else "unfinished"
+        return "finished" if is_complete(read_result(self.path), config) else "unfinished"
 
 
 def check_memory(jobs: list[Job]) -> None:

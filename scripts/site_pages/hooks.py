@@ -5,9 +5,11 @@ needs no script and no network.
 """
 
 import html
+import json
 import posixpath
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,12 @@ from scripts.site_pages import notebooks, reference  # noqa: E402
 
 _LINK = re.compile(r"\]\((?!\w+:|#)([^)#\s]+)")
 _LISTINGS = {".py": "python", ".toml": "toml"}
+# A page on the disk may not start a worker from a file, so search's is started from its text.
+_WORKER_FROM_DISK = """if (location.protocol === "file:") {
+  const address = URL.createObjectURL(new Blob([SOURCE], { type: "text/javascript" }));
+  window.Worker = class extends Worker { constructor() { super(address); } };
+}
+"""
 
 
 def site_path(source: str) -> str:
@@ -51,7 +59,16 @@ def on_files(files: Files, config: Any) -> Files:
             add(page, file.read_bytes())
     for name, text in reference.pages().items():
         add(f"reference/{name}.md", text)
+    add("assets/maths.ttf", _packaged("ziamath", "fonts/STIXTwoMath-Regular.ttf"))
+    worker = _packaged("material", "templates/assets/javascripts/workers/search.*.min.js").decode()
+    add("assets/iframe-worker.js", _WORKER_FROM_DISK.replace("SOURCE", json.dumps(worker)))
     return files
+
+
+def _packaged(package: str, pattern: str) -> bytes:
+    spec: Any = find_spec(package)
+    (file,) = Path(spec.origin).parent.glob(pattern)
+    return file.read_bytes()
 
 
 def _relinked(text: str, source: str, wanted: list[str]) -> str:

@@ -46,6 +46,7 @@ class Coverage(Callback):
             self.seen["world_states"].add(_hash(np.asarray(getattr(world, "true_state", seen))))
             if self.visits is not None and np.shape(getattr(world, "agent_pos", ())) == (2,):
                 self.visits[tuple(map(int, world.agent_pos))] += 1
+                self.visits.update(dict.fromkeys(_corners(world), 0))
 
         steps, every = collector.steps + len(actions), self.agent.config.coverage_every
         if steps // every > collector.steps // every:
@@ -64,6 +65,14 @@ class Coverage(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.seen, self.bonuses = {name: set(state[name]) for name in self.seen}, state["bonuses"]
         self.visits = state["visits"]
+
+
+def _corners(world: Any) -> list[tuple[int, int]]:
+    """They are listed even if never visited, so that a map shows the whole world."""
+    width, height = getattr(world, "width", None), getattr(world, "height", None)
+    if not (isinstance(width, int) and isinstance(height, int)):
+        return []
+    return [(0, 0), (width - 1, height - 1)]
 
 
 def _hash(array: Array) -> int:

@@ -6,6 +6,8 @@ from cdwm.learning.loop import Loop
 from cdwm.learning.reward_scale import SMALLEST_REWARD
 from cdwm.runs.diagnostics import Signs, has_collapsed
 
+_SETTLING = 10  # time constants of the weights' average, until its batch norm fits the observations
+
 
 class Health:
     """Gives each warning once in a run."""
@@ -17,8 +19,9 @@ class Health:
         config, pool = loop.agent.config, loop.pool
         if pool is None:
             return
-        # The first pool shows the untrained encoder, whose rank says nothing of learning.
-        if loop.updates > config.reanalyse_every and has_collapsed(pool, signs):
+        # A new encoder's latents hardly vary, and a pool shows an old, slow average of its weights.
+        has_begun = loop.updates > config.reanalyse_every + _SETTLING / config.target_rate
+        if has_begun and has_collapsed(pool, signs):
             self._warn_once(
                 "The latent has collapsed",
                 f"at step {loop.steps} its effective rank is {signs.latent_rank:.1f} and its "

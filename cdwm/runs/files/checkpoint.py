@@ -126,11 +126,14 @@ def unpack_weights(data: bytes) -> dict[str, Any]:
     return state
 
 
-def unpack(path: Path) -> dict[str, Any]:
+def unpack(path: Path, arrays: bool = True) -> dict[str, Any]:
+    """Without `arrays`, it reads only the plain values, which is quick."""
     try:
         with safe_open(path, "numpy") as file:
             if file.metadata() != _LAYOUT:
                 raise InputError(f"{path} has another format. If a newer cdwm wrote it, upgrade.")
+            if not arrays:
+                return json.loads(zlib.decompress(file.get_tensor("structure")))
             return _restore(file.get_tensor)
     except (SafetensorError, zlib.error, OSError) as error:
         raise InputError(

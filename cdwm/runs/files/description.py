@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from cdwm.config import PARTS, Config, recipe_of
 from cdwm.envs.probe import Fingerprint
 from cdwm.errors import InputError
+from cdwm.part_names import class_of, part_settings
 from cdwm.runs.files import migrate
 from cdwm.runs.files.checksums import is_own
 from cdwm.runs.files.folder import CHECKSUMS, DESCRIPTION, RESULT, WEIGHTS
@@ -104,6 +105,9 @@ class Description(NamedTuple):
             if offered not in (None, trained) and (trained or resuming):
                 trained = trained or getattr(self.config, name)
                 raise InputError(f"This run's {name} is {trained}, not {offered}.")
+            asked, recorded = getattr(parts.get(name), "keywords", {}), getattr(self.config, name)
+            if trained and not as_object and asked and asked != part_settings(recorded):
+                raise InputError(f"This run's {name} is {recorded}, not one with {asked}.")
 
     def as_json(self) -> dict[str, Any]:
         plain = {"task": vars(self.task), "config": vars(self.config)}
@@ -147,8 +151,8 @@ class Description(NamedTuple):
 
 def class_names(parts: dict[str, Any]) -> dict[str, str]:
     """Of parts that are given as objects or as classes."""
-    kinds = {name: x if isinstance(x, type) else type(x) for name, x in parts.items()}
-    return {name: kind.__name__ for name, kind in kinds.items() if parts[name] is not None}
+    given = {name: class_of(part) for name, part in parts.items() if part is not None}
+    return {name: (x if isinstance(x, type) else type(x)).__name__ for name, x in given.items()}
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:

@@ -57,9 +57,9 @@ ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 VERSION_0_1: dict[str, Any] = dict(
     _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency"
 )
-# These defaults now depend on the environment.
+# These defaults now depend on the environment or the preset, and leave a recipe's name as it is.
 _ONCE_FIXED: dict[str, Any] = dict(
-    observations="shape", reward_scale=1.0, greyscale=True, frame_stack=4
+    observations="shape", reward_scale=1.0, greyscale=True, frame_stack=4, eval_episodes=20
 )
 _MINIGRID_VIEW = [7 * 7 * 20 + 4]
 
