@@ -1,6 +1,7 @@
 """Recorded play: pictures beside the latent states that the agent gave them."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ class Play(NamedTuple):
     latent: Tensor  # [rows, latent]
     action: Tensor  # [rows], taken after seeing the frame
     follows: Tensor  # [rows], how many of the next rows belong to the same episode
+
+    @torch.no_grad()
+    def rollout(self, step: Callable[[Tensor, Tensor], Tensor], rows: Tensor, steps: int) -> Tensor:
+        """Latents `[steps + 1, rows, latent]`, imagined from these rows under the actions taken."""
+        states, last = [self.latent[rows]], len(self.action) - 1
+        for k in range(steps):
+            states.append(step(states[-1], self.action[(rows + k).clamp(max=last)]))
+        return torch.stack(states)
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +51,7 @@ class Dream:
 
     def rollout(self, rows: Tensor, steps: int, f_env: bool = True, f_agent: bool = True) -> Tensor:
         """Latents `[steps + 1, rows, latent]` from these rows of the play, under its actions."""
-        states, last = [self.play.latent[rows]], len(self.play.action) - 1
-        for k in range(steps):
-            action = self.play.action[(rows + k).clamp(max=last)]
-            states.append(self.step(states[-1], action, f_env, f_agent))
-        return torch.stack(states)
+        return self.play.rollout(partial(self.step, f_env=f_env, f_agent=f_agent), rows, steps)
 
     def draw(self, state: Tensor) -> Tensor:
         """Pictures `[batch, height, width, colours]`, from 0 to 255."""

@@ -50,6 +50,11 @@ class Readout:
         return (self.mean + self.spread * self.network((latent - self.centre) / self.size)).numpy()
 
 
+def liveliest(features: Array) -> list[int]:
+    """The columns of `[steps, features]` that are drawn: those that vary most."""
+    return sorted(np.argsort(-np.ptp(features, axis=0), kind="stable")[:_FEATURES])
+
+
 def fit_readout(agent: Agent, source: EnvSource, rng: np.random.Generator) -> Readout:
     """Half of the play is random, since "what if?" leads where the agent's policy never goes."""
     play = record_play(agent, source, _FITTED_STEPS, rng, search=False, progress=False, wanderers=4)
@@ -65,14 +70,9 @@ class VectorDream:
     play: Play = field(repr=False)
     steps: int
 
-    @torch.no_grad()
     def features(self, rows: Tensor) -> Array:
         """`[steps + 1, rows, features]`, from these rows of the play and under its actions."""
-        states, last = [self.play.latent[rows]], len(self.play.action) - 1
-        for k in range(self.steps):
-            action = self.play.action[(rows + k).clamp(max=last)]
-            states.append(self.agent.model.dynamics(states[-1], action))
-        return self.readout(torch.stack(states))
+        return self.readout(self.play.rollout(self.agent.model.dynamics, rows, self.steps))
 
     def to_dict(self) -> dict[str, Any]:
         """As `Dream.to_dict`, with `feature_r2`: a mean over the features that vary."""
@@ -97,7 +97,7 @@ class VectorDream:
         length = min(int(self.play.follows[0]), _DREAMS * self.steps)
         true, starts = self.play.frame[: length + 1].numpy(), range(0, length, self.steps)
         dreamt = self.features(torch.tensor(starts))
-        shown = sorted(np.argsort(-np.ptp(true, axis=0), kind="stable")[:_FEATURES])
+        shown = liveliest(true)
         with plotting_style():
             figure, grid = new_figure(len(shown), 1, (9, 0.8 + 1.4 * len(shown)), sharex=True)
             for axes, index in zip(grid[:, 0], shown, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cdwm.devices.arrays import Array
 from cdwm.dreams.display import save_film
+from cdwm.dreams.vectors import liveliest
 from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, aligned, new_figure, plotting_style
 
 _FUTURES = {  # each one's label, colour and line
@@ -14,7 +15,7 @@ _FUTURES = {  # each one's label, colour and line
     "predicted": ("the model's answer", EFFECT_COLOUR, ".-"),
     "true": ("the true answer", DRIFT_COLOUR, "x--"),
 }
-_FEATURES, _COLUMNS = 8, 3  # the most that are drawn, and panels in a row
+_COLUMNS = 3  # panels in a row
 
 
 def as_text(found: dict[str, Any]) -> str:
@@ -51,17 +52,16 @@ def as_text(found: dict[str, Any]) -> str:
     return "\n\n".join(blocks)
 
 
-def plot(
-    found: dict[str, Any], at: int, rewards: dict[str, Any], futures: dict[str, Any], lasts: int
-) -> Any:
-    """`rewards` and `futures` are by future. The model's episode goes on for `lasts` steps."""
-    panels = {"reward so far": {key: np.cumsum(x) for key, x in rewards.items() if x is not None}}
+def plot(found: dict[str, Any], futures: dict[str, Any], lasts: int) -> Any:
+    """`futures` has the features of each. The model's episode goes on for `lasts` steps."""
+    question, at = found["what_if"], found["what_if"]["at"]
+    rewards = {key: np.cumsum(question[key]) for key in _FUTURES if question[key] is not None}
+    panels = {"reward so far": rewards}
     if futures:
         width = futures["predicted"].shape[1]
         futures = {key: np.array(x)[:, -width:] for key, x in futures.items()}
         futures["predicted"] = futures["predicted"][:lasts]
-        spread = np.ptp(np.concatenate(list(futures.values())), axis=0)
-        for index in sorted(np.argsort(-spread, kind="stable")[:_FEATURES]):
+        for index in liveliest(np.concatenate(list(futures.values()))):
             panels[f"feature {index}"] = {key: x[:, index] for key, x in futures.items()}
     rows, columns = 1 + -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
     with plotting_style():

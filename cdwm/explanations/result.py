@@ -116,9 +116,9 @@ class Explanation:
             raise InputError("This agent sees pictures, which have no features. Use save_gif.")
         return fit_readout(self._evidence.agent, self._source, np.random.default_rng(0))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, answer: WhatIf | None = None) -> dict[str, Any]:
         """What `cdwm explain --json` prints."""
-        answer = self.answer
+        answer = answer or self.answer
         return {
             "actions": self.episode.actions.tolist(),
             "rewards": self.episode.rewards.tolist(),
@@ -140,7 +140,7 @@ class Explanation:
             futures = {"happened": answer.happened.observations, "predicted": self.features(answer)}
             futures |= {"true": answer.true.observations} if answer.true else {}
         lasts = int((answer.predicted.lasts[0] > 0.5).sum())
-        return display.plot(self.to_dict(), answer.at, answer.rewards(), futures, lasts)
+        return display.plot(self.to_dict(answer), futures, lasts)
 
     def save_gif(
         self, path: str | Path, answer: WhatIf | None = None, decoder: str | Path | None = None
