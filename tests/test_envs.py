@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from minigrid.envs import EmptyEnv
 
 from cdwm import Config, describe, make_env
 from cdwm.envs import standard_name
@@ -71,6 +72,23 @@ def test_the_seed_chooses_the_random_start():
 
     assert start(3) == start(3)
     assert len({start(seed) for seed in range(8)}) > 3
+
+
+@pytest.mark.parametrize(
+    ("gain", "settings", "learned"), [(1, {}, 1), (1, {"reward_scale": 1.0}, 0.955), (3, {}, 2.865)]
+)
+def test_minigrids_learner_sees_an_untimed_success_unless_the_user_sets_the_reward(
+    gain, settings, learned
+):
+    def world():
+        return gym.wrappers.TransformReward(EmptyEnv(5), lambda reward: gain * reward)
+
+    env = make_env(world, Config(**settings), training=True)
+    env.reset(seed=0)
+    steps = [env.step(action) for action in (2, 2, 1, 2, 2)]
+    assert steps[-1][1] == pytest.approx(gain * 0.955)
+    seen = [info.get("learning_reward", reward) for _, reward, _, _, info in steps]
+    assert seen == pytest.approx([0, 0, 0, 0, learned])
 
 
 def test_minigrids_noop_changes_nothing_and_turning_does():

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from cdwm.config import Config
-from cdwm.envs import atari, wrappers
+from cdwm.envs import atari, grid, wrappers
 from cdwm.envs.interface import conform, layers, running_statistics_error
 from cdwm.envs.reading import read_observations
 from cdwm.errors import InputError, did_you_mean
@@ -77,7 +77,9 @@ def _make_other(source: EnvSource, config: Config, render: bool) -> Env:
     for layer in layers(env):
         if getattr(layer, "update_running_mean", False):  # Gymnasium's two normalising wrappers
             raise running_statistics_error(layer)
-    return wrappers.ActionsFromZero(conform(env, _DEFAULT_TIME_LIMIT))
+    env = wrappers.ActionsFromZero(conform(env, _DEFAULT_TIME_LIMIT))
+    is_untimed = grid.is_minigrid(env) and config.reward_scale is None
+    return grid.UntimedSuccess(env) if is_untimed else env
 
 
 def are_separate(envs: list[Env]) -> bool:

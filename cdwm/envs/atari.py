@@ -61,8 +61,8 @@ class Atari(gym.Env[Array, int]):
 
     With `sticky_actions`, each frame repeats the last frame's action with that probability.
 
-    Rewards are the game's own. In training, `info` adds what the learner sees instead:
-    `learning_reward` (the sign) and `life_lost`.
+    Rewards are the game's own. `info` adds what the learner sees instead: `learning_reward`
+    (the sign), and in training `life_lost`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "noop_action": 0}  # noqa: RUF012
@@ -113,9 +113,9 @@ class Atari(gym.Env[Array, int]):
         reward += self._frame(action)
         np.maximum(screen, self._read_screen(), out=screen)  # some sprites show every other frame
         self._steps += 1
-        info = {}
+        info = {"learning_reward": np.sign(reward)}
         if self.training:
-            info = {"learning_reward": np.sign(reward), "life_lost": 0 < self.ale.lives() < lives}
+            info["life_lost"] = 0 < self.ale.lives() < lives
         terminated = self.ale.game_over(with_truncation=False)
         return screen, reward, terminated, self._steps >= self.max_steps, info
 

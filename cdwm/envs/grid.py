@@ -1,4 +1,4 @@
-"""MiniGrid: its symbolic view as a vector, and which of its actions does nothing."""
+"""MiniGrid: its symbolic view as a vector, its reward, and which of its actions does nothing."""
 
 from typing import Any
 
@@ -71,6 +71,21 @@ def _holds_codes(env: gym.Env[Any, Any], entry: Entry) -> bool:
 
 def _is_wrapped_in(env: gym.Env[Any, Any], *prefixes: str) -> bool:
     return any(type(layer).__name__.startswith(prefixes) for layer in layers(env))
+
+
+class UntimedSuccess(gym.Wrapper[Any, Any, Any, Any]):
+    """The learner sees a success as 1. The score is still the environment's own.
+
+    MiniGrid pays less the later it is, by a clock that the agent cannot see. That clock confounds
+    values: states that quick episodes pass through look better than the goal itself.
+    """
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        world: Any = self.unwrapped
+        if terminated and reward == world._reward():  # a reward of the user's own stays as it is
+            info = {"learning_reward": 1.0} | info
+        return observation, reward, terminated, truncated, info
 
 
 class OneHotView(gym.ObservationWrapper[Array, Any, Any]):

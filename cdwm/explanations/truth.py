@@ -8,7 +8,6 @@ import numpy as np
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
 from cdwm.envs import Env
-from cdwm.envs.atari import Atari
 from cdwm.envs.inspection import copy_of, steps_before_copying
 from cdwm.errors import InputError
 from cdwm.explanations.counterfactual import Episode
@@ -33,11 +32,6 @@ class Branch(NamedTuple):
     mask: Array | None = None  # of the actions allowed next
 
 
-def _as_learned(env: Env, reward: float) -> float:
-    """On Atari the model knows only a reward's sign."""
-    return float(np.sign(reward) if isinstance(env.unwrapped, Atari) else reward)
-
-
 def _take(env: Env, mask: Array | None, actions: list[int]) -> Branch:
     """Play the actions until the episode ends, or one of them is forbidden."""
     seen, rewards = [], []
@@ -46,7 +40,7 @@ def _take(env: Env, mask: Array | None, actions: list[int]) -> Branch:
             break
         observation, reward, terminated, truncated, info = env.step(action)
         seen.append(observation)
-        rewards.append(_as_learned(env, float(reward)))
+        rewards.append(float(info.get("learning_reward", reward)))
         mask = info.get("action_mask")
         if terminated or truncated:
             return Branch(seen, rewards, ended=True)
@@ -79,7 +73,7 @@ class Recorder:
             if echo is not None and not np.array_equal(echo.observations[0], game.observation):
                 self.failure = "A copy of this environment does not behave as the original does."
             seen.append(game.observation)
-            rewards.append(_as_learned(self.env, game.reward))
+            rewards.append(game.learning_reward)
         steps = np.stack(seen), np.array(game.actions), np.array(rewards)
         return Episode(*steps, game.terminated), found
 

@@ -20,6 +20,7 @@ class Game:
         self.env, self.start, self.place = env, start, place
         self.actions: list[int] = []
         self.score, self.reward = 0.0, 0.0  # of the episode, and of its latest step
+        self.learning_reward = 0.0  # that reward as the model knows it
         self.ended = self.terminated = False
         self._see(*env.reset(**start))
 
@@ -31,6 +32,7 @@ class Game:
         self._see(observation, info)
         self.actions.append(action)
         self.reward, self.terminated = float(reward), terminated
+        self.learning_reward = float(info.get("learning_reward", reward))
         self.score += self.reward
         self.ended = terminated or truncated
 
