@@ -97,7 +97,8 @@ def test_each_local_worker_has_a_gpu_to_itself(tmp_path, monkeypatch):
 
 
 def test_on_dask_a_killed_workers_run_is_finished_by_the_other(tmp_path):
-    settings = QUICK | dict(preset="tiny", steps=2400, device="auto")
+    # Long enough that on a busy machine, neither run ends before the other has begun.
+    settings = QUICK | dict(preset="tiny", steps=4000, device="auto")
     sweep = Sweep(DELAYED, [0, 1], out=tmp_path, **settings)
     with distributed.LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0"

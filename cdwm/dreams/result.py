@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,7 @@ class Dream:
 
     def rollout(self, rows: Tensor, steps: int, f_env: bool = True, f_agent: bool = True) -> Tensor:
         """Latents `[steps + 1, rows, latent]` from these rows of the play, under its actions."""
-        return self.play.rollout(partial(self.step, f_env=f_env, f_agent=f_agent), rows, steps)
+        return self.play.rollout(lambda s, a: self.step(s, a, f_env, f_agent), rows, steps)
 
     def draw(self, state: Tensor) -> Tensor:
         """Pictures `[batch, height, width, colours]`, from 0 to 255."""

@@ -29,7 +29,7 @@ class Readout:
 
     @torch.enable_grad()
     def __init__(self, latent: Tensor, features: Tensor) -> None:
-        self.centre, self.size = latent.mean(0), latent.var(0).mean().sqrt() + 1e-9
+        self.centre, self.size = latent.mean(0), latent.std(0) + 1e-9
         self.mean, self.spread = features.double().mean(0), features.double().std(0)
         inputs = (latent - self.centre) / self.size
         targets = ((features - self.mean) / (self.spread + 1e-30)).float()
