@@ -142,7 +142,8 @@ def check_site(browser: Browser, pictures: Path | None) -> None:
     page = browser.new_page(viewport={"width": 1300, "height": 1000}, offline=True)
     faults: list[str] = []
     page.on(
-        "request", lambda r: None if r.url.startswith(("file:", "data:")) else faults.append(r.url)
+        "request",
+        lambda r: None if r.url.startswith(("file:", "data:", "blob:")) else faults.append(r.url),
     )
     links, anchors, equations, images = set(), set(), 0, 0
     for file in files:
