@@ -5,7 +5,7 @@ from minigrid.envs import EmptyEnv
 
 from cdwm import Config, describe, make_env
 from cdwm.envs import standard_name
-from cdwm.envs.atari import ATARI100K, Atari, evaluation_starts
+from cdwm.envs.atari import ATARI100K, Atari
 from tests.worlds import Counter
 
 
@@ -132,11 +132,3 @@ def test_observation_kinds(space, shape):
     observation = env.reset()[0]
     assert observation.shape == describe(env).observation_shape == shape
     assert observation.max() > (100 if len(shape) == 3 else 0)
-
-
-def test_evaluation_starts_are_each_of_thirty_whole_steps_once(rng):
-    env, frames = Atari("Pong"), []
-    for options in evaluation_starts(env, 30, rng):
-        env.reset(options=options)
-        frames.append(env.ale.getEpisodeFrameNumber())
-    assert sorted(np.array(frames) - min(frames)) == list(range(0, 120, 4))

@@ -257,7 +257,7 @@ def test_evaluation_uses_each_start_once_before_any_twice(monkeypatch):
     monkeypatch.setattr("cdwm.runs.evaluation._SIDE_BY_SIDE", 2)
     agent = cdwm.Agent(cdwm.describe(make_env("Pong", quick())), quick())
     cdwm.evaluate(agent, "Pong", episodes=35)
-    assert sorted(frames[:30]) == list(range(1, 31)) and len(set(frames[30:])) == 5
+    assert sorted(frames[:30]) == list(range(0, 120, 4)) and len(set(frames[30:])) == 5
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="kills a process")
