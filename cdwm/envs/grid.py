@@ -83,7 +83,8 @@ class UntimedSuccess(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         world: Any = self.unwrapped
-        if terminated and reward == world._reward():  # a reward of the user's own stays as it is
+        timed = 1 - 0.9 * (world.step_count / world.max_steps)
+        if terminated and reward == timed:  # a reward of the user's own stays as it is
             info = {"learning_reward": 1.0} | info
         return observation, reward, terminated, truncated, info
 
