@@ -36,10 +36,10 @@ class _LastCall:
     """The latest call of the answer: of the notebook's functions that `test` uses, the newest."""
 
     def __init__(self, test: Callable[..., None]) -> None:
-        notebook, self.code = test.__globals__, None
+        notebook, used, self.code = test.__globals__, _names(test.__code__), None
         for name, value in notebook.items():
             is_own = inspect.isfunction(value) and value.__globals__ is notebook
-            if is_own and name in _names(test.__code__):
+            if is_own and name in used:
                 self.code = value.__code__
         self.arguments: dict[str, str] = {}
         self.line = ""

@@ -82,6 +82,11 @@ def _make_other(source: EnvSource, config: Config, render: bool) -> Env:
     return grid.UntimedSuccess(env) if is_untimed else env
 
 
+def learning_reward(reward: Any, info: dict[str, Any]) -> float:
+    """A step's reward as the model knows it: on Atari its sign, and in MiniGrid untimed."""
+    return float(info.get("learning_reward", reward))
+
+
 def are_separate(envs: list[Env]) -> bool:
     return len({id(env.unwrapped) for env in envs}) == len(envs)
 

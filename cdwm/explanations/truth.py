@@ -7,7 +7,7 @@ import numpy as np
 
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
-from cdwm.envs import Env
+from cdwm.envs import Env, learning_reward
 from cdwm.envs.inspection import copy_of, steps_before_copying
 from cdwm.errors import InputError
 from cdwm.explanations.counterfactual import Episode
@@ -40,7 +40,7 @@ def _take(env: Env, mask: Array | None, actions: list[int]) -> Branch:
             break
         observation, reward, terminated, truncated, info = env.step(action)
         seen.append(observation)
-        rewards.append(float(info.get("learning_reward", reward)))
+        rewards.append(learning_reward(reward, info))
         mask = info.get("action_mask")
         if terminated or truncated:
             return Branch(seen, rewards, ended=True)

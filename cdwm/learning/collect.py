@@ -8,7 +8,7 @@ import numpy as np
 
 from cdwm.config import Config
 from cdwm.devices.arrays import Array
-from cdwm.envs import Env
+from cdwm.envs import Env, learning_reward
 from cdwm.learning.replay import Replay
 from cdwm.learning.reward_scale import RewardSizes
 
@@ -61,7 +61,7 @@ class Collector:
             observation, reward, terminated, truncated, info = self.envs[index].step(action)
             # A time limit is no ending: the value of what would have followed still counts.
             terminal = terminated or info.get("life_lost", False)
-            seen = float(info.get("learning_reward", reward))
+            seen = learning_reward(reward, info)
             self.reward_sizes.add(index, seen, terminal)
             outcome = self.given_scale * seen, terminal, observation, info.get("action_mask")
             self.replay.add(index, action, *outcome)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdwm.agent import Agent
 from cdwm.devices.arrays import Array
-from cdwm.envs import Env, EnvSource, check_task, make_env
+from cdwm.envs import Env, EnvSource, check_task, learning_reward, make_env
 
 Start = dict[str, Any]  # the arguments of `reset`
 
@@ -32,7 +32,7 @@ class Game:
         self._see(observation, info)
         self.actions.append(action)
         self.reward, self.terminated = float(reward), terminated
-        self.learning_reward = float(info.get("learning_reward", reward))
+        self.learning_reward = learning_reward(reward, info)
         self.score += self.reward
         self.ended = terminated or truncated
 
