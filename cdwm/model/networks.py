@@ -53,21 +53,26 @@ class ImageEncoder(nn.Module):
         self.train()
 
     def forward(self, observation: Tensor) -> Tensor:
-        device = observation.device.type
-        mixed = torch.is_autocast_enabled(device)
-        pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
         kernel, step = self.first.weight * self.gain, self.colours  # cheaper than scaling the batch
         # Each frame but the last, minus the next. Convolution is linear, so the kernel can do the
         # subtracting, except where rounding it would let the scenery through.
-        if self.differences and device == "cpu" and not mixed:
-            kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
-        elif self.differences:
-            rows = pixels.flatten(2)  # whole rows vectorise
-            rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
-        features = conv2d(
-            pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding
-        )
+        if observation.is_cpu:
+            if self.differences:
+                kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
+            with torch.autocast("cpu", enabled=False):
+                features = self._convolve(observation.float(), kernel)
+        else:
+            mixed = torch.is_autocast_enabled(observation.device.type)
+            pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
+            if self.differences:
+                rows = pixels.flatten(2)
+                rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
+            features = self._convolve(pixels, kernel)
         return _normalised(self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1)))
+
+    def _convolve(self, pixels: Tensor, kernel: Tensor) -> Tensor:
+        first = self.first
+        return conv2d(pixels.permute(0, 3, 1, 2), kernel, None, first.stride, first.padding)
 
 
 def _normalised(latent: Tensor) -> Tensor:
