@@ -50,6 +50,7 @@ class Agent(nn.Module):
             # The prior then explores, and Eq. 4 is only measured: see `learning/agency_prior.py`.
             self.uses_prior = own is None and config.bonus_is_prior
             self.trust = Trust(config.latent_size, config.distrust) if config.distrust else None
+        self.register_buffer("q_floor", torch.tensor(config.min_value_range), config.floor_share > 0)
         self.rng = np.random.default_rng([config.seed, 1])
         self._graphs: Graphs | None = None
         self.eval()  # batch norm must use its running statistics; the learner trains a copy
@@ -201,7 +202,7 @@ class Agent(nn.Module):
             config.simulations if simulations is None else simulations,
             config.search,
             config.considered_actions,
-            config.min_value_range,
+            float(self.q_floor) if config.floor_share else config.min_value_range,
             together=True,
         )
         if not config.bonus_in_returns:

@@ -206,6 +206,9 @@ class Config:
     reanalyse_simulations: int = _setting(8, "simulations per reanalysed state", 1, 10_000)
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
+    floor_share: float = _setting(
+        0.0, "that floor, over the mean range of Q among replayed states; 0 leaves it fixed", 0, 1e6
+    )
     distrust: float = _setting(
         6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
     )
@@ -235,6 +238,7 @@ class Config:
         0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
     )
     max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
+    max_jitter: int = _setting(0, "pixels of a further shift, which targets do not share", 0, 16)
 
     # The loss (Eq. 5) and the optimiser
     loss: str = _choice("default", "your own terms, added to the others", "default")
@@ -268,6 +272,7 @@ class Config:
     motion_weight: float = _setting(
         50.0, "weight of predicting which parts of an image change", 0, 1e6
     )
+    inverse_weight: float = _setting(0.0, "weight of telling the last action from a latent", 0, 1e6)
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy", 0, 1e6)
     learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
     head_learning_rate: float = _setting(2e-3, "its rate for the policy and value heads", 1e-12, 1)

@@ -30,6 +30,7 @@ class Batch(NamedTuple):
     row: Tensor | None = None  # [batch], where in its pool each unroll starts
     bonus_value: Tensor | None = None  # [K + 1, batch], with `bonus_in_returns`
     other_action: Tensor | None = None  # [batch / 2], drawn at random, with `max_shrinkage`
+    last_action: Tensor | None = None  # [batch], -1 where it is not known
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
@@ -54,6 +55,8 @@ def lambdas(config: Config) -> dict[str, float]:
         weights["one_step"] = config.one_step_weight
     if config.max_shrinkage:
         weights["shrinkage"] = config.latent_weight
+    if config.inverse_weight:
+        weights["inverse"] = config.inverse_weight
     if config.distrust:
         weights["trust"] = 1.0
     return weights
@@ -102,6 +105,9 @@ def unrolled_losses(
     if model.bonus_value_head is not None and batch.bonus_value is not None:
         error = model.scalars.loss(model.bonus_value_head(states), batch.bonus_value)
         terms["bonus_value"] = error * live_weight
+    if model.inverse_head is not None and batch.last_action is not None:
+        logits = model.inverse_head(unrolled[0]).float()
+        terms["inverse"] = nn.functional.cross_entropy(logits, batch.last_action, ignore_index=-1)
     if trust is not None:
         with torch.no_grad():
             real_log_policy = model.policy_head(batch.latent[1:]).log_softmax(-1, torch.float32)

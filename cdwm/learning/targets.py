@@ -25,6 +25,9 @@ def reanalyse(
     search = partial(agent.plan, explore=True, simulations=config.reanalyse_simulations, rng=rng)
     with mixed_precision(agent.device, config.precision):
         plans = [search(block, action_mask=own) for block, own in zip(blocks, masks, strict=True)]
+    if config.floor_share:
+        usual = np.mean(np.concatenate([np.ptp(plan.q, axis=1) for plan in plans]))
+        agent.q_floor.fill_(max(config.floor_share * usual, config.min_value_range / 10))
     names = ["policy", "value"] + ["bonus_value"] * config.bonus_in_returns
     return tuple(np.concatenate([getattr(plan, name) for plan in plans]) for name in names)
 
