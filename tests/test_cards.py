@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -91,6 +92,37 @@ def test_the_check_uses_the_torch_that_is_there_and_installs_nothing(tmp_path):
     command = [ROOT / "scripts/gpu-check", "--device=cpu", "--stages", "none"]
     done = subprocess.run(command, capture_output=True, text=True, env=offline)
     assert done.returncode == 2 and done.stderr.startswith("Unknown stage 'none'")
+
+
+@needs_bash
+@pytest.mark.parametrize(
+    ("word", "code", "stages", "status"),
+    [
+        ("nothing", 0, ["agreement", "gpu", "paper", "gpu", "paper"], 0),
+        (
+            "agreement",
+            1,
+            ["agreement", "agreement"],
+            1,
+        ),  # a GPU that fails the check trains nothing
+        ("Boxing", 124, ["agreement", "gpu", "gpu"], 0),  # the time is up
+    ],
+)
+def test_a_gpus_time_goes_to_the_check_and_then_to_each_sweep(tmp_path, word, code, stages, status):
+    python, log = tmp_path / "python", tmp_path / "log"
+    python.write_text(
+        f"""#!/bin/sh
+        [ "$1" = -c ] && exit 0
+        echo "$*" >> {log}
+        case "$*" in *{word}*) exit {code};; esac
+        """
+    )
+    python.chmod(0o755)
+    command = [ROOT / "scripts/gpu-runs", "25", tmp_path / "runs"]
+    for _ in range(2):
+        done = subprocess.run(command, env=os.environ | {"PYTHON": str(python)})
+        assert done.returncode == status
+    assert re.findall(r"--(?:stages|preset) (\w+)", log.read_text()) == stages
 
 
 def test_bfloat16_is_asked_of_the_chosen_card(two_cards):

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,6 +80,31 @@ def test_without_f_agent_search_cannot_tell_actions_apart():
     )
     with pytest.raises(InputError, match="f_env, f_agent"):
         cdwm.evaluate(run, without="env")
+
+
+def test_without_search_the_agent_plays_the_policy_heads_favourite():
+    env = make_env("CartPole-v1")
+    agent = cdwm.Agent(cdwm.describe(env), quick())
+    agent.model.policy_head[-1].bias.data = torch.tensor([0.0, 0.01])
+    torch.nn.init.normal_(agent.model.value_head[-1].weight)  # search would follow this noise
+    pushes = []
+
+    class Watched(gym.ActionWrapper):
+        def action(self, action):
+            pushes.append(action)
+            return action
+
+    for without in "search", None:
+        pushes.clear()
+        cdwm.evaluate(agent, lambda: Watched(gym.make("CartPole-v1")), episodes=5, without=without)
+        assert all(pushes) == (without == "search")
+
+
+def test_figure3_shows_the_papers_games_in_its_two_groups():
+    titles = [axes.get_title() for axes in experiments.figure3(ROOT / "results/atari100k").axes]
+    groups = [title.partition("\n")[2] for title in titles]
+    assert groups[:12] == ["(control-dominant)"] * 6 + ["(environment-dominant)"] * 6
+    assert not any(groups[12:])
 
 
 def test_differences_are_the_paired_t_interval():

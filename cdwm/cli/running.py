@@ -74,7 +74,11 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_number("--seed", "default: the run's")
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     parser.add_argument("--gif", metavar="FILE", help="save the first episode")
-    parser.add_argument("--without", metavar="f_env|f_agent", help="silence a path (Figure 3)")
+    parser.add_argument(
+        "--without",
+        metavar="f_env|f_agent|search",
+        help="silence a path (Figure 3), or let the policy head play alone",
+    )
     parser.add_trust()
     parser.add_json("print the scores as one JSON object")
     options = parser.parse(arguments)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cdwm.errors import InputError
 from cdwm.experiments import measure
+from cdwm.experiments.atari100k import PAPERS_PATH
 from cdwm.experiments.tables import RUN, outcomes, stacked
 from cdwm.reports.intervals import mean_interval
 from cdwm.reports.references import published_runs, random_and_human
@@ -18,6 +19,7 @@ from cdwm.style import DRIFT_COLOUR, EFFECT_COLOUR, METHOD_COLOURS, new_figure, 
 
 TABLE1_COLUMNS = "spr-table1", "dreamerv3", "cdwm"  # the published ones that are shown
 _INTERVAL: dict[str, Any] = {"errorbar": lambda values: mean_interval(values) or (np.nan, np.nan)}
+_GROUPS = {"f_agent": "control-dominant", "f_env": "environment-dominant"}  # the paper's names
 _LABELS = {
     "bonus": "bonus of the actions taken",
     "world_states": "distinct states of the world",
@@ -69,23 +71,33 @@ def table1(folder: str | Path) -> Any:
 
 
 def figure3(folder: str | Path) -> Any:
-    """Trained agents' scores with each path silenced."""
+    """Trained agents' scores with each path silenced, and with the policy head alone.
+
+    The paper's twelve games come first, in its two groups.
+    """
     played = measure.silenced(folder)
-    if played.method.nunique() > 1:  # each agent gets panels of its own
-        played["game"] += "\n" + played.method
-    games = played.assign(model=played.model.str.replace(" ", "\n")).groupby("game")
+    panels = [
+        (game, method, table)
+        for game in dict.fromkeys([*PAPERS_PATH, *played.game])
+        for method, table in played[played.game == game].groupby("method")
+    ]
     # A bar takes the colour of the path that is left.
-    colours = {"full": "0.5", "no\nf_env": EFFECT_COLOUR, "no\nf_agent": DRIFT_COLOUR}
+    colours = {"full": "0.5", "no f_env": EFFECT_COLOUR, "no f_agent": DRIFT_COLOUR}
+    colours["no search"] = "0.8"
     with plotting_style() as seaborn:
-        columns = min(len(games), 6)
-        lines = -(-len(games) // columns)
-        figure, grid = new_figure(lines, columns, (max(5, 2.3 * columns), 3.1 * lines))
-        for axes, (game, table) in zip(grid.flat, games, strict=False):
+        columns = min(len(panels), 6)
+        lines = -(-len(panels) // columns)
+        figure, grid = new_figure(lines, columns, (max(5, 2.6 * columns), 3.1 * lines))
+        for axes, (game, method, table) in zip(grid.flat, panels, strict=False):
             seaborn.barplot(
                 table, x="model", y="score", hue="model", palette=colours, ax=axes, **_INTERVAL
             )
-            axes.set(title=game, xlabel="")
-        for axes in grid.flat[len(games) :]:
+            title = [game, method] if played.method.nunique() > 1 else [game]
+            title += [f"({_GROUPS[PAPERS_PATH[game]]})"] if game in PAPERS_PATH else []
+            axes.set(title="\n".join(title), xlabel="")
+            names = [name.replace(" ", "\n") for name in table.model.unique()]
+            axes.set_xticks(range(len(names)), names)
+        for axes in grid.flat[len(panels) :]:
             axes.remove()
         figure.suptitle("Mean score, with a 95% interval over games played", fontsize="medium")
     return figure

@@ -13,7 +13,7 @@ from cdwm.agent import Agent
 from cdwm.audits import audit
 from cdwm.errors import InputError
 from cdwm.experiments.tables import labels, runs_in
-from cdwm.runs.evaluation import evaluate
+from cdwm.runs.evaluation import LEFT_OUT, evaluate
 from cdwm.runs.files.description import read_result
 from cdwm.runs.files.folder import Folder
 from cdwm.runs.loading import load_run, snapshots
@@ -39,20 +39,17 @@ def _kept(path: Path, name: str, measure: Callable[[], Any]) -> Any:
 
 
 def without_each_path(path: Path) -> dict[str, list[float]]:
-    """Scores of the final weights with `f_env` silenced, and with `f_agent` silenced."""
+    """Scores of the final weights without `f_env`, without `f_agent`, and without search."""
 
     def measure() -> dict[str, list[float]]:
         run = load_run(path, device="auto")
-        return {
-            name: evaluate(run, episodes=_EPISODES, without=name).scores
-            for name in ("f_env", "f_agent")
-        }
+        return {name: evaluate(run, episodes=_EPISODES, without=name).scores for name in LEFT_OUT}
 
     return _kept(path, WITHOUT, measure)
 
 
 def silenced(folder: str | Path) -> Any:
-    """A row for each game that an agent played: whole, without `f_env`, or without `f_agent`."""
+    """A row for each game that an agent played: whole, or without `f_env`, `f_agent` or search."""
     rows = []
     for row in runs_in(folder).itertuples():
         run = row.record

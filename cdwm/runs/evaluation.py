@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from tqdm.auto import tqdm
 
 from cdwm.agent import Agent
@@ -21,6 +22,7 @@ from cdwm.runs.loading import Run, agent_and_env
 from cdwm.runs.play import Game, Start, masks, observations, opened, play
 from cdwm.validation import check_between, check_choice
 
+LEFT_OUT = "f_env", "f_agent", "search"  # what an evaluation can do without
 _SIDE_BY_SIDE = 30  # episodes that share each batched search
 _LONG_PLAY = 3_000  # steps, after which episodes may be going round in circles
 
@@ -54,11 +56,13 @@ def evaluate(
     """Play `episodes` whole episodes with a run, a run's folder, or an agent and its `env`.
 
     `episodes` and `seed` default to the run's own. `gif` is a file for the first episode.
-    `without` silences the path `f_env` or `f_agent`, as in Figure 3. `trust` is as in `load_run`.
+    `without` silences the path `f_env` or `f_agent`, as in Figure 3; with `search`, the policy head
+    plays alone. `trust` is as in `load_run`.
     """
     agent, env = agent_and_env(run, env, trust)
     if without is not None:
-        agent = _without(agent, without)
+        check_choice("without", without, LEFT_OUT)
+        agent = agent if without == "search" else _without(agent, without)
     episodes = agent.config.eval_episodes if episodes is None else episodes
     seed = agent.config.seed if seed is None else seed
     check_between("episodes", episodes, 1, MAX_EPISODES)
@@ -77,7 +81,9 @@ def evaluate(
             envs = envs if are_separate(envs) else envs[:1]
             reel = None if gif is None else Reel(envs[0])
             is_atari = isinstance(envs[0].unwrapped, Atari)
-            player = _Player(agent, rng, EVALUATION_EPSILON if is_atari else 0.0)
+            player = _Player(
+                agent, rng, EVALUATION_EPSILON if is_atari else 0.0, without != "search"
+            )
             played = _play(player, envs, starts, reel, progress)
             if reel is not None and gif is not None:
                 reel.save(Path(gif))
@@ -92,7 +98,6 @@ def evaluate(
 
 
 def _without(agent: Agent, path: str) -> Agent:
-    check_choice("without", path, ("f_env", "f_agent"))
     if not isinstance(agent.model.dynamics, DualPathDynamics):
         raise InputError(f"This agent's dynamics has no separate {path} to remove.")
     agent = copy.deepcopy(agent)
@@ -107,8 +112,10 @@ class _Player:
     A share `epsilon` of the actions is random.
     """
 
-    def __init__(self, agent: Agent, rng: np.random.Generator, epsilon: float = 0.0) -> None:
-        self.agent, self.rng, self.epsilon = agent, rng, epsilon
+    def __init__(
+        self, agent: Agent, rng: np.random.Generator, epsilon: float = 0.0, searches: bool = True
+    ) -> None:
+        self.agent, self.rng, self.epsilon, self.searches = agent, rng, epsilon, searches
         self.chosen: dict[int, int] = {}
 
     def act(self, games: list[Game]) -> list[int]:
@@ -120,13 +127,18 @@ class _Player:
 
     def _best(self, games: list[Game]) -> list[int]:
         if min(len(game.actions) for game in games) < _LONG_PLAY:
-            return self._search(games)
+            return self._choose(games)
         if new := {game.view: game for game in games if game.view not in self.chosen}:
-            self.chosen.update(zip(new, self._search(list(new.values())), strict=True))
+            self.chosen.update(zip(new, self._choose(list(new.values())), strict=True))
         return [self.chosen[game.view] for game in games]
 
-    def _search(self, games: list[Game]) -> list[int]:
-        return self.agent.act(observations(games), rng=self.rng, action_mask=masks(games)).tolist()
+    @torch.no_grad()
+    def _choose(self, games: list[Game]) -> list[int]:
+        agent, seen, allowed = self.agent, observations(games), masks(games)
+        if self.searches:
+            return agent.act(seen, rng=self.rng, action_mask=allowed).tolist()
+        logits = agent.model.policy_head(agent.encode(seen)).numpy(force=True)
+        return np.where(True if allowed is None else allowed, logits, -np.inf).argmax(1).tolist()
 
 
 def _play(
