@@ -86,7 +86,8 @@ def test_without_search_the_agent_plays_the_policy_heads_favourite():
     env = make_env("CartPole-v1")
     agent = cdwm.Agent(cdwm.describe(env), quick())
     agent.model.policy_head[-1].bias.data = torch.tensor([0.0, 0.01])
-    torch.nn.init.normal_(agent.model.value_head[-1].weight)  # search would follow this noise
+    noise = torch.Generator().manual_seed(0)  # which search follows
+    torch.nn.init.normal_(agent.model.value_head[-1].weight, generator=noise)
     pushes = []
 
     class Watched(gym.ActionWrapper):
