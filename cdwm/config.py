@@ -144,6 +144,7 @@ class Config:
         None, "observations that the agent sees at once; unset, 4 pictures or 1 vector", 1, 16
     )
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
+    even_changes: bool = _setting(False, "pictures: a small sprite counts as much as a flash")
     sticky_actions: float = _setting(
         0.0, "Atari: chance that a frame repeats the last action", 0, 1
     )

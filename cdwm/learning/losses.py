@@ -100,8 +100,11 @@ def unrolled_losses(
         "spread": _squared_cosines(unrolled[0]) * batch.weight / len(batch.weight),
     }
     if model.motion_head is not None and batch.motion is not None:
-        motion = binary_loss(model.motion_head(states), batch.motion.float(), reduction="none")
-        terms["motion"] = motion.mean(-1) * seen_weight
+        moved = batch.motion.float()
+        motion = binary_loss(model.motion_head(states), moved, reduction="none").mean(-1)
+        if config.even_changes:
+            motion = motion * _evenness(moved.mean(-1))
+        terms["motion"] = motion * seen_weight
     if model.bonus_value_head is not None and batch.bonus_value is not None:
         error = model.scalars.loss(model.bonus_value_head(states), batch.bonus_value)
         terms["bonus_value"] = error * live_weight
@@ -140,6 +143,14 @@ def one_step_losses(
         error = latent_error(predicted, batch.latent[1], config)
         losses["one_step"] = (error * batch.weight).mean()
     return losses
+
+
+def _evenness(share: Tensor) -> Tensor:
+    """A frame's weight in the motion loss, by the share of its cells that changed.
+
+    Each frame then teaches about as much, except a flash of the whole screen, which teaches nothing.
+    """
+    return 0.15 * (1 - share) ** 2 / share.clamp(min=0.015)
 
 
 def _squared_cosines(states: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from cdwm.config import Config
 
 # Scenery fills the screen and moving things are a few pixels, so scenery is turned down.
 _STILL_FRAME_GAIN = 0.25
+_EVEN_CHANGE = 8  # grey levels, as a root mean square over the picture
 
 
 def mlp(*sizes: int, zero_output: bool = False) -> nn.Sequential:
@@ -35,6 +36,7 @@ class ImageEncoder(nn.Module):
         height, width, depth = shape
         self.colours = depth // frames
         self.differences = config.frame_differences and frames > 1
+        self.evens = config.even_changes
         is_last_frame = torch.arange(depth) >= depth - self.colours
         gain = torch.where(is_last_frame & self.differences, _STILL_FRAME_GAIN, 1) / 255
         self.register_buffer("gain", gain[:, None, None], persistent=False)
@@ -54,25 +56,27 @@ class ImageEncoder(nn.Module):
 
     def forward(self, observation: Tensor) -> Tensor:
         kernel, step = self.first.weight * self.gain, self.colours  # cheaper than scaling the batch
-        # Each frame but the last, minus the next. Convolution is linear, so the kernel can do the
-        # subtracting, except where rounding it would let the scenery through.
-        if observation.is_cpu:
-            if self.differences:
-                kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
-            with torch.autocast("cpu", enabled=False):
-                features = self._convolve(observation.float(), kernel)
-        else:
-            mixed = torch.is_autocast_enabled(observation.device.type)
-            pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
-            if self.differences:
-                rows = pixels.flatten(2)
-                rows -= rows.roll(-step, -1).mul_(self.subtracted.to(rows.dtype))
-            features = self._convolve(pixels, kernel)
+        mixed = torch.is_autocast_enabled(observation.device.type)
+        pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
+        if self.differences and observation.is_cpu and not (mixed or self.evens):
+            # Convolution is linear, so the kernel can do the subtracting if it is not rounded.
+            kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
+        elif self.differences:
+            self._keep_changes(pixels)
+        features = conv2d(
+            pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding
+        )
         return _normalised(self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1)))
 
-    def _convolve(self, pixels: Tensor, kernel: Tensor) -> Tensor:
-        first = self.first
-        return conv2d(pixels.permute(0, 3, 1, 2), kernel, None, first.stride, first.padding)
+    def _keep_changes(self, pixels: Tensor) -> None:
+        """In place: from each frame but the last, subtract the next."""
+        (batch, _, width, depth), step = pixels.shape, self.colours
+        rows = pixels.flatten(2)  # whole rows vectorise
+        rows[..., :-step] -= rows[..., step:] * self.subtracted[:-step].to(rows.dtype)
+        if self.evens:  # or a flash of the whole screen would drown every sprite, in batch norm
+            size = rows.square().mean(1).view(batch, width, depth).mean(1).sqrt()
+            gain = (_EVEN_CHANGE / (size + 1)).repeat(1, width).where(self.subtracted, 1)
+            rows *= gain[:, None]
 
 
 def _normalised(latent: Tensor) -> Tensor:
