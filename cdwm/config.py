@@ -101,6 +101,7 @@ class Config:
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     noop_epsilon: float = _setting(0.02, "further share of no-ops in training", 0, 1)
+    greedy_share: float = _setting(0.0, "share of the environments that play their best action", 0, 1)
     hold_until_rewards: int = _setting(
         20, "half the environments repeat random actions until this many rewards are seen"
     )

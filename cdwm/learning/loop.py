@@ -153,7 +153,12 @@ class Loop:
         agent, log_weights = self.agent, None if self.prior is None else self.prior.weigh()
         if self.steps >= agent.config.warmup_steps or agent.config.init:
             actions = agent.act(
-                observations, explore=True, rng=self.rng, action_mask=masks, log_weights=log_weights
+                observations,
+                explore=True,
+                rng=self.rng,
+                action_mask=masks,
+                log_weights=log_weights,
+                greedy=int(agent.config.greedy_share * len(observations)),
             )
         elif log_weights is None:
             actions = self.rng.integers(agent.task.num_actions, size=len(observations))
