@@ -57,7 +57,7 @@ class ImageEncoder(nn.Module):
     def forward(self, observation: Tensor) -> Tensor:
         kernel, step = self.first.weight * self.gain, self.colours  # cheaper than scaling the batch
         mixed = torch.is_autocast_enabled(observation.device.type)
-        pixels = observation.to(torch.bfloat16 if mixed else torch.float32, copy=True)
+        pixels = observation.to(torch.float32, copy=True)  # on a CPU, quicker than bfloat16 here
         if self.differences and observation.is_cpu and not (mixed or self.evens):
             # Convolution is linear, so the kernel can do the subtracting if it is not rounded.
             kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
@@ -72,7 +72,7 @@ class ImageEncoder(nn.Module):
         """In place: from each frame but the last, subtract the next."""
         (batch, _, width, depth), step = pixels.shape, self.colours
         rows = pixels.flatten(2)  # whole rows vectorise
-        rows[..., :-step] -= rows[..., step:] * self.subtracted[:-step].to(rows.dtype)
+        rows[..., :-step] -= rows[..., step:] * self.subtracted[:-step].float()
         if self.evens:  # or a flash of the whole screen would drown every sprite, in batch norm
             size = rows.square().mean(1).view(batch, width, depth).mean(1).sqrt()
             gain = (_EVEN_CHANGE / (size + 1)).repeat(1, width).where(self.subtracted, 1)
