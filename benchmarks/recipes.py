@@ -17,9 +17,10 @@ TABLE = ROOT / "results" / "recipes.csv"
 RECIPES = {
     "CDWM 0.1": "version 0.1",
     "CDWM end_idle_holds=False bonus=agency": "causal, with Eq. 4",
+    "CDWM greedy_share=0.0 even_changes=False floor_share=0.0": "causal",
     "CDWM": "today",
 }
-KEY = ["game", "recipe", "seed"]
+KEY = ["game", "recipe", "steps", "seed"]
 
 
 def row(run: Record) -> dict[str, Any]:

@@ -30,6 +30,8 @@ from cdwm.task import Task
 class Agent(nn.Module):
     """Chooses actions by Algorithm 2. Each part can be your own class or object."""
 
+    q_floor: Tensor | None  # takes the place of `min_value_range`, with `floor_share`
+
     def __init__(
         self,
         task: Task,
@@ -50,7 +52,8 @@ class Agent(nn.Module):
             # The prior then explores, and Eq. 4 is only measured: see `learning/agency_prior.py`.
             self.uses_prior = own is None and config.bonus_is_prior
             self.trust = Trust(config.latent_size, config.distrust) if config.distrust else None
-        self.register_buffer("q_floor", torch.tensor(config.min_value_range), config.floor_share > 0)
+        follows = config.floor_share and task.has_images
+        self.register_buffer("q_floor", torch.tensor(config.min_value_range) if follows else None)
         self.rng = np.random.default_rng([config.seed, 1])
         self._graphs: Graphs | None = None
         self.eval()  # batch norm must use its running statistics; the learner trains a copy
@@ -202,7 +205,7 @@ class Agent(nn.Module):
             config.simulations if simulations is None else simulations,
             config.search,
             config.considered_actions,
-            float(self.q_floor) if config.floor_share else config.min_value_range,
+            config.min_value_range if self.q_floor is None else self.q_floor,
             together=True,
         )
         if not config.bonus_in_returns:
@@ -213,6 +216,16 @@ class Agent(nn.Module):
         return search_with_bonus(
             search, root, step, self.model.bonus_value, config.bonus_weight, rng
         )
+
+    def suit_the_floor(self, q: Array) -> None:
+        """Set search's floor on the range of Q from the `q` `[states, actions]` of replayed states.
+
+        Values differ a hundredfold between games. A fixed floor would hide every difference between
+        actions in one game, and in another stretch mere noise into a firm preference.
+        """
+        if self.q_floor is not None:
+            usual = self.config.floor_share * np.ptp(q, axis=1).mean()
+            self.q_floor.fill_(max(usual, self.config.min_value_range / 10))
 
     def act(
         self,

@@ -101,7 +101,9 @@ class Config:
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     noop_epsilon: float = _setting(0.02, "further share of no-ops in training", 0, 1)
-    greedy_share: float = _setting(0.0, "share of the environments that play their best action", 0, 1)
+    greedy_share: float = _setting(
+        0.5, "pictures: share of the environments that play their best action, not a draw", 0, 1
+    )
     hold_until_rewards: int = _setting(
         20, "half the environments repeat random actions until this many rewards are seen"
     )
@@ -145,7 +147,9 @@ class Config:
         None, "observations that the agent sees at once; unset, 4 pictures or 1 vector", 1, 16
     )
     frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
-    even_changes: bool = _setting(False, "pictures: a small sprite counts as much as a flash")
+    even_changes: bool = _setting(
+        True, "pictures: keep a flash of the screen from drowning sprites"
+    )
     sticky_actions: float = _setting(
         0.0, "Atari: chance that a frame repeats the last action", 0, 1
     )
@@ -209,7 +213,7 @@ class Config:
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
     floor_share: float = _setting(
-        0.0, "that floor, over the mean range of Q among replayed states; 0 leaves it fixed", 0, 1e6
+        1.0, "pictures: that floor over the mean range of Q, down to a tenth; 0 fixes it", 0, 1e6
     )
     distrust: float = _setting(
         6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
@@ -240,7 +244,6 @@ class Config:
         0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
     )
     max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
-    max_jitter: int = _setting(0, "pixels of a further shift, which targets do not share", 0, 16)
 
     # The loss (Eq. 5) and the optimiser
     loss: str = _choice("default", "your own terms, added to the others", "default")
@@ -274,7 +277,6 @@ class Config:
     motion_weight: float = _setting(
         50.0, "weight of predicting which parts of an image change", 0, 1e6
     )
-    inverse_weight: float = _setting(0.0, "weight of telling the last action from a latent", 0, 1e6)
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy", 0, 1e6)
     learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
     head_learning_rate: float = _setting(2e-3, "its rate for the policy and value heads", 1e-12, 1)

@@ -133,7 +133,10 @@ def test_two_hot_round_trips(rng):
 
 @pytest.mark.parametrize("colours", [1, 3])
 def test_frame_differences_are_each_frame_minus_the_next(colours, rng):
-    shape, config = (16, 16, 3 * colours), Config(image_size=16, channels=(4, 4))
+    shape, config = (
+        (16, 16, 3 * colours),
+        Config(image_size=16, channels=(4, 4), even_changes=False),
+    )
     differenced = ImageEncoder(shape, 3, config).eval()
     plain = ImageEncoder(shape, 3, config.replace(frame_differences=False)).eval()
     plain.load_state_dict(differenced.state_dict())

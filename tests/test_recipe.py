@@ -47,9 +47,9 @@ def constant(*outputs):
     return head
 
 
-def by_hand(**settings):
+def by_hand(even_changes=False, **settings):
     """Two unrolls of two steps, with weights 1 and 3. The second ends after its first step."""
-    config = Config(latent_size=2, value_bins=1, **settings)
+    config = Config(latent_size=2, value_bins=1, even_changes=even_changes, **settings)
     model = Agent(Task((2,), 2, 0), config, dynamics=Push()).model
     model.encoder, model.motion_head = nn.Identity(), constant(LOG(4))  # 4/5 that it moves
     model.policy_head, model.value_head = constant(0.0, LOG(3)), constant(1.0)  # 1/4 and 3/4
@@ -85,6 +85,8 @@ def test_each_loss_is_the_value_worked_out_by_hand():
     wanted = {name: total / 4 for name, total in sums.items()} | {"spread": 0.5 * (1 + 3) / 2}
     assert {name: x.item() for name, x in by_hand()[0].items()} == pytest.approx(wanted)
     assert by_hand(latent_loss="squared")[0]["latent"].item() == pytest.approx(22 / 4)
+    # The first unroll's one cell always changes, which is a flash. A still frame weighs 10.
+    assert by_hand(even_changes=True)[0]["motion"].item() == pytest.approx(-60 * LOG(0.2) / 4)
 
 
 @pytest.mark.parametrize("share", [0.25, 1.0])

@@ -57,6 +57,8 @@ class Loop:
         self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
         has_prior = agent.uses_prior and agent.task.noop is not None
         self.prior = AgencyPrior(agent.config, self.replay, self.rng) if has_prior else None
+        # Evaluation is greedy, and can stick where drawn actions never do. Learn of such places.
+        self.greedy = int(agent.config.greedy_share * len(envs)) if agent.task.has_images else 0
         self.learner = Learner(agent)
         self.pool: Pool | None = None
         self.updates, self.stopped = 0, False  # a callback may stop the run early
@@ -158,7 +160,7 @@ class Loop:
                 rng=self.rng,
                 action_mask=masks,
                 log_weights=log_weights,
-                greedy=int(agent.config.greedy_share * len(observations)),
+                greedy=self.greedy,
             )
         elif log_weights is None:
             actions = self.rng.integers(agent.task.num_actions, size=len(observations))

@@ -13,6 +13,8 @@ from cdwm.learning.shrinkage import Shrinkage, predict_with_interaction
 from cdwm.model.trust import Trust
 from cdwm.model.world_model import WorldModel
 
+_USUAL_MOTION = 0.15  # the share of cells that change in a busy frame
+
 
 class Batch(NamedTuple):
     """Unrolls of K steps. Time comes first: `[K + 1, batch, ...]` or `[K, batch, ...]`."""
@@ -30,7 +32,6 @@ class Batch(NamedTuple):
     row: Tensor | None = None  # [batch], where in its pool each unroll starts
     bonus_value: Tensor | None = None  # [K + 1, batch], with `bonus_in_returns`
     other_action: Tensor | None = None  # [batch / 2], drawn at random, with `max_shrinkage`
-    last_action: Tensor | None = None  # [batch], -1 where it is not known
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
@@ -55,8 +56,6 @@ def lambdas(config: Config) -> dict[str, float]:
         weights["one_step"] = config.one_step_weight
     if config.max_shrinkage:
         weights["shrinkage"] = config.latent_weight
-    if config.inverse_weight:
-        weights["inverse"] = config.inverse_weight
     if config.distrust:
         weights["trust"] = 1.0
     return weights
@@ -108,9 +107,6 @@ def unrolled_losses(
     if model.bonus_value_head is not None and batch.bonus_value is not None:
         error = model.scalars.loss(model.bonus_value_head(states), batch.bonus_value)
         terms["bonus_value"] = error * live_weight
-    if model.inverse_head is not None and batch.last_action is not None:
-        logits = model.inverse_head(unrolled[0]).float()
-        terms["inverse"] = nn.functional.cross_entropy(logits, batch.last_action, ignore_index=-1)
     if trust is not None:
         with torch.no_grad():
             real_log_policy = model.policy_head(batch.latent[1:]).log_softmax(-1, torch.float32)
@@ -148,9 +144,9 @@ def one_step_losses(
 def _evenness(share: Tensor) -> Tensor:
     """A frame's weight in the motion loss, by the share of its cells that changed.
 
-    Each frame then teaches about as much, except a flash of the whole screen, which teaches nothing.
+    Each frame then teaches about as much, except that a flash of the whole screen teaches nothing.
     """
-    return 0.15 * (1 - share) ** 2 / share.clamp(min=0.015)
+    return _USUAL_MOTION * (1 - share) ** 2 / share.clamp(min=_USUAL_MOTION / 10)
 
 
 def _squared_cosines(states: Tensor) -> Tensor:

@@ -17,7 +17,6 @@ from cdwm.config import Config
 from cdwm.devices.arrays import Array, to_device
 from cdwm.learning.blind import BlindSteps
 from cdwm.learning.losses import Batch
-from cdwm.learning.pixels import shift_segments
 from cdwm.model.bonus import Transitions
 from cdwm.model.dynamics import Dynamics
 
@@ -82,14 +81,8 @@ class Pool(Replayed):
         if self.blind is not None:
             rows = to_device(rng.integers(len(self.blind[0]), size=len(drawn)), device)
             blind = BlindSteps(*(part[rows] for part in self.blind))
-        observation = self.observation.index_select(0, states[0])
-        if config.max_jitter and observation.ndim == 4:
-            pixels = observation.view(torch.int32).numpy()
-            shift_segments(pixels[:, None], config.max_jitter, rng)
-        before = states[0] - 1
         return Batch(
-            observation=observation,
-            last_action=self.action[before].where(self.acted[before], -1),
+            observation=self.observation.index_select(0, states[0]),
             weight=to_device(self.weight[drawn], device),
             action=self.action[steps],
             reward=self.reward[steps],

@@ -63,7 +63,8 @@ def build_pool(steps: Replayed, agent: Agent, rng: np.random.Generator) -> Pool:
     def as_tensor(target: Array) -> Tensor:
         return to_device(target.astype(np.float32), device)
 
-    policy, searched, *of_bonus = reanalyse(agent, blocks(steps.latent), rng, steps.mask)
+    policy, q, searched, *of_bonus = reanalyse(agent, blocks(steps.latent), rng, steps.mask)
+    agent.suit_the_floor(q)
     policy += config.policy_smoothing * (1 / agent.task.num_actions - policy)
     blend: float | Array = config.td_lambda
     if config.trace_cut:

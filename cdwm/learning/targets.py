@@ -17,18 +17,15 @@ def reanalyse(
 ) -> tuple[Array, ...]:
     """Search from blocks of latent states, with today's weights.
 
-    Returns the improved policy `[states, actions]` and the search's value `[states]`. With
-    `bonus_in_returns`, the bonus's value `[states]` follows.
+    Returns the improved policy and Q, each `[states, actions]`, and the search's value `[states]`.
+    With `bonus_in_returns`, the bonus's value `[states]` follows.
     """
     config, ends = agent.config, np.cumsum([len(block) for block in blocks])
     masks: Any = [None] * len(blocks) if mask is None else np.split(mask, ends[:-1])
     search = partial(agent.plan, explore=True, simulations=config.reanalyse_simulations, rng=rng)
     with mixed_precision(agent.device, config.precision):
         plans = [search(block, action_mask=own) for block, own in zip(blocks, masks, strict=True)]
-    if config.floor_share:
-        usual = np.mean(np.concatenate([np.ptp(plan.q, axis=1) for plan in plans]))
-        agent.q_floor.fill_(max(config.floor_share * usual, config.min_value_range / 10))
-    names = ["policy", "value"] + ["bonus_value"] * config.bonus_in_returns
+    names = ["policy", "q", "value"] + ["bonus_value"] * config.bonus_in_returns
     return tuple(np.concatenate([getattr(plan, name) for plan in plans]) for name in names)
 
 

@@ -48,7 +48,6 @@ class WorldModel(nn.Module):
             height, width, _ = task.observation_shape
             cells = (height // MOTION_CELL) * (width // MOTION_CELL)
             self.motion_head = mlp(latent, config.hidden_size, cells)
-        self.inverse_head = mlp(latent, *head, task.num_actions) if config.inverse_weight else None
         self.loss = build_own(loss, Loss, task, config)
         self.bonus_value_head = None
         if config.bonus_in_returns:  # built last, so that a seed gives the same other weights

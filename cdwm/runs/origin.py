@@ -28,7 +28,7 @@ _MODEL = (
     "own_anchor",
     "normalise_paths",
 )
-_CONVOLUTIONS = "channels", "first_stride", "kernel_size", "frame_differences"
+_CONVOLUTIONS = "channels", "first_stride", "kernel_size", "frame_differences", "even_changes"
 _READING = "image_size", "greyscale", "frame_stack"  # these show in the observation's shape
 
 

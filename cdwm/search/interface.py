@@ -62,7 +62,7 @@ class Rule(NamedTuple):
     """How trees pick an action. Each noise is a `[batch, actions]` array; on a GPU, a tensor."""
 
     gumbel: bool  # otherwise PUCT
-    min_range: float  # the floor of the range that normalises Q
+    min_range: Any  # the floor of the range that normalises Q
     sampling: Any  # added to the root's logits
     ties: Any  # a little noise, rotated from node to node
     dirichlet: Any  # mixed into the root's prior, unless it is None

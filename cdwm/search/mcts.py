@@ -35,7 +35,7 @@ class MCTS:
     simulations: int = 16
     rule: str = "gumbel"
     considered_actions: int = 0  # 0 means 4, or 8 from 16 actions up
-    min_value_range: float = 0.01
+    min_value_range: float | Tensor = 0.01  # a CUDA graph sees it change only if it is a tensor
     together: bool = False
 
     def __post_init__(self) -> None:
@@ -87,7 +87,8 @@ class MCTS:
     ) -> Any:
         """Algorithm 2's loop. Returns the totals at the roots."""
         gumbel, choices = self.rule == "gumbel", logits.shape[1]
-        rule = Rule(gumbel, float(self.min_value_range), *noises)
+        floor = self.min_value_range
+        rule = Rule(gumbel, float(floor) if kind is CpuTrees else floor, *noises)
         trees = kind(Root(state, logits, value), rule, self.simulations)
         considered = min(self.considered_actions or (8 if choices >= 16 else 4), choices)
         schedule = _halving_schedule(considered, self.simulations, self.together and gumbel)

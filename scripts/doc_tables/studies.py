@@ -40,9 +40,9 @@ def lake() -> Rows:
 
 
 def recipes() -> Rows:
-    for (game, recipe), own in _read("recipes").groupby(["game", "recipe"]):
+    for (game, recipe, steps), own in _read("recipes").groupby(["game", "recipe", "steps"]):
         scores = "; ".join(map(score, own.score)), score(own.score.mean())
-        yield [game, recipe, *scores, listed(own.effect_r2), listed(own.lookup_r2)]
+        yield [game, recipe, f"{steps:,}", *scores, listed(own.effect_r2), listed(own.lookup_r2)]
 
 
 def counterfactuals() -> Rows:

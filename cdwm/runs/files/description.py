@@ -89,7 +89,7 @@ class Description(NamedTuple):
     @property
     def recipe_sha256(self) -> str:
         """By which a result says whose it is."""
-        text = json.dumps([migrate.hashed(recipe_of(self.config)), self.objects], sort_keys=True)
+        text = json.dumps([recipe_of(self.config), self.objects], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def check_parts(self, parts: dict[str, Any], resuming: bool) -> None:
@@ -194,7 +194,7 @@ def checked_result(
         raise InputError(f"{path} is damaged: its mean_score, {mean}, is not that of its scores.")
     ours = dict(env=run.env, seed=run.config.seed, preset=run.config.preset, commit=run.commit)
     ours["steps"] = min(result["steps"], run.config.steps)  # a callback may stop a run early
-    if result.get("recipe_sha256") not in (None, run.recipe_sha256):
+    if migrate.recipe_sha256(result) not in (None, run.recipe_sha256):
         raise InputError(
             f"{path} is another run's result: by its recipe_sha256, it had other settings than "
             f"{DESCRIPTION} gives. Put back this run's own files."

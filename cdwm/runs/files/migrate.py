@@ -1,7 +1,8 @@
 """Files of earlier releases, brought to today's format as they are read.
 
 No other module knows of them. Format 1 is that of version 0.1 and of the release before it, whose
-files lack some keys. Each function leaves a file of today's format as it is.
+files lack some keys. Format 2 lacks a few settings of version 0.2.
+Each function leaves a file of today's format as it is.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Settings that format 1 may lack, with the values that give the recipe that such a run had.
 _ADDED_IN_0_1: dict[str, Any] = dict(
@@ -36,7 +37,9 @@ _ADDED_IN_0_1: dict[str, Any] = dict(
     reward_scale=1.0,
     bonus_in_returns=False,
 )
+_ADDED_IN_FORMAT_3: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
 _ADDED_IN_0_2: dict[str, Any] = dict(
+    _ADDED_IN_FORMAT_3,
     action_spread=0.5,
     blind_weight=0.0,
     distrust=0.0,
@@ -50,8 +53,6 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
     trace_cut=0.0,
     unbiased_bins=False,
 )
-# The first runs of format 2 lack these, and so does their `recipe_sha256`.
-_ADDED_LATER: dict[str, Any] = dict(end_idle_holds=False, bonus_half_life=50.0)
 ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 # How the default agent of version 0.1 differs from today's. Most recorded results are of it.
 VERSION_0_1: dict[str, Any] = dict(
@@ -74,9 +75,18 @@ def check_version(found: Any, path: Path) -> None:
 
 def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any]:
     """`run.json`. `offered` are the classes of the objects that the user now passes for parts."""
-    if found["format_version"] != 1:
-        return found | {"config": _ADDED_LATER | found["config"]}
+    if found["format_version"] == FORMAT_VERSION:
+        return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
+    if found["format_version"] == 2:
+        # They do nothing to vectors, so such a run is of today's default if it was of that day's.
+        is_unchanged = len(shape) == 1 and stored.get("blind_weight")
+        added = {} if is_unchanged else _ADDED_IN_FORMAT_3
+        config = {"end_idle_holds": False} | added | stored
+        return found | {
+            "config": config,
+            "inherited": sorted({*found.get("inherited", ()), *added}),
+        }
     config = ADDED_SETTINGS | stored
     defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
     inherited = (config.keys() - stored) | {k for k in defaults if stored.get(k) == defaults[k]}
@@ -93,10 +103,9 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
     return found | {"config": config, "objects": objects, "inherited": sorted(inherited)}
 
 
-def hashed(recipe: dict[str, Any]) -> dict[str, Any]:
-    """The settings that `recipe_sha256` covers."""
-    later = _ADDED_LATER if _ADDED_LATER.items() <= recipe.items() else {}
-    return {k: x for k, x in recipe.items() if k not in later and (k, x) != ("init", "")}
+def recipe_sha256(result: dict[str, Any]) -> str | None:
+    """The hash in `result.json`. One of an earlier format covers other settings than today's."""
+    return result.get("recipe_sha256") if result["format_version"] == FORMAT_VERSION else None
 
 
 def result(found: dict[str, Any], folder: Path, config: Config, objects: dict[str, str]) -> Any:

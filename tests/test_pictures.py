@@ -1,0 +1,112 @@
+"""The settings that apply to pictures alone: flashes, the floor on Q, and greedy environments."""
+
+import numpy as np
+import pytest
+import torch
+
+import cdwm
+from cdwm import Agent, Config, Task
+from cdwm.learning.losses import _evenness
+from cdwm.model.networks import ImageEncoder
+from cdwm.search import MCTS, Root, Step, mcts
+from tests.test_recipe import advanced, loop_on
+from tests.worlds import Counter, PictureCounter, quick
+
+PICTURES = Task((32, 32, 4), 3, noop=0, frames=4)
+ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5}
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+def test_each_change_is_divided_by_its_own_size_and_the_last_frame_is_kept(colours, rng):
+    shape = 32, 24, 3 * colours
+    frames = rng.integers(256, size=(5, *shape)).astype(np.float32)
+    frames[0] = 7  # nothing moves
+    frames[1, 1:] = 7  # little does
+    change = frames[..., :-colours] - frames[..., colours:]
+    size = np.sqrt(np.mean(change**2, axis=(1, 2), keepdims=True))
+    expected = np.concatenate([8 * change / (size + 1), frames[..., -colours:]], -1)
+    pixels = torch.tensor(frames)
+    ImageEncoder(shape, 3, Config())._keep_changes(pixels)
+    np.testing.assert_allclose(pixels, expected, rtol=1e-4)
+
+
+def test_flashes_in_a_batch_do_not_drown_a_sprite():
+    def visibility(even_changes):
+        """How far a sprite's move shifts the first layer's output, after batch norm."""
+        frames = torch.zeros(8, 64, 64, 4, dtype=torch.uint8)
+        frames[1, 20:23, 20:23, 1] = 60
+        frames[6:, ..., 1] = 200
+        torch.manual_seed(0)
+        encoder, seen = ImageEncoder((64, 64, 4), 4, Config(even_changes=even_changes)), []
+        encoder.rest[0].register_forward_hook(lambda _, __, output: seen.append(output.clone()))
+        encoder(frames)
+        return (seen[0][1] - seen[0][0]).norm()
+
+    assert visibility(True) > 10 * visibility(False)
+
+
+def test_the_motion_loss_ignores_a_flash_and_weighs_small_sprites_up():
+    still, ball, boxers, flash = _evenness(torch.tensor([0, 0.02, 0.1, 1])).tolist()
+    assert (still, flash) == (pytest.approx(10), 0)
+    assert ball * 0.02 == pytest.approx(boxers * 0.1, rel=0.25)
+
+
+def bandit(rewards):
+    """One step of search, in a world whose actions pay `rewards` and end it."""
+
+    def step(state, action):
+        zeros = torch.zeros(len(state))
+        return Step(state, torch.zeros(len(state), 3), zeros, rewards[action], zeros, zeros)
+
+    return step
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+def test_searchs_policy_is_the_same_at_any_scale_of_value(scale, monkeypatch):
+    def policy(scale):
+        agent = Agent(PICTURES, Config())
+        monkeypatch.setattr(agent, "search_step", bandit(scale * torch.tensor([0.0, 0.5, 1])))
+        agent.suit_the_floor(scale * np.array([[0, 0, 3.0], [1, 2, 1]]))
+        assert agent.q_floor == pytest.approx(2 * scale)
+        return agent.plan(torch.zeros(1, 128), rng=np.random.default_rng(0)).policy
+
+    np.testing.assert_allclose(policy(scale), policy(5), atol=1e-5)
+
+
+def test_the_floor_does_not_vanish_while_all_actions_look_alike():
+    agent = Agent(PICTURES, Config(min_value_range=0.2))
+    agent.suit_the_floor(np.zeros((4, 3)))
+    assert agent.q_floor == pytest.approx(0.02)
+
+
+def test_a_gpus_trees_read_the_floor_from_a_tensor(monkeypatch):
+    root = Root(torch.zeros(1, 2), torch.zeros(1, 3), torch.zeros(1))
+    step, floor = bandit(torch.tensor([0.0, 0.5, 1])), torch.tensor(1.0)
+    expected = MCTS(min_value_range=4.0)(root, step, np.random.default_rng(0))
+    search = MCTS(min_value_range=floor)
+    floor.fill_(4)
+    monkeypatch.setattr(mcts, "_uses_tensors", lambda root: True)
+    np.testing.assert_allclose(search(root, step, np.random.default_rng(0)).policy, expected.policy)
+
+
+def test_greedy_environments_take_the_best_action_and_the_others_draw():
+    agent = Agent(PICTURES, quick(epsilon=0.0, noop_epsilon=0.0))
+    agent.model.policy_head[-1].bias.data = torch.tensor([0.0, 0.0, 0.1])
+    actions = agent.act(np.zeros((60, 32, 32, 4), np.uint8), explore=True, greedy=30)
+    assert (set(actions[:30]), set(actions[30:])) == ({2}, {0, 1, 2})
+    assert loop_on(PictureCounter, greedy_share=0.5).greedy == quick().num_envs // 2
+
+
+def test_they_change_nothing_for_vectors():
+    plain, changed = (advanced(loop_on(Counter, **on)).agent.state_dict() for on in ({}, ALL_ON))
+    torch.testing.assert_close(changed, plain, rtol=0, atol=0)
+
+
+def test_a_run_keeps_its_floor_and_resumes_exactly(tmp_path):
+    config, game = quick(**ALL_ON), "toy_envs:Catch-v0"
+    whole = cdwm.train(game, config, progress=False)
+    cdwm.train(game, config, steps=config.steps - 40, out=tmp_path / "run", progress=False)
+    resumed = cdwm.resume(tmp_path / "run", steps=config.steps, progress=False)
+    assert resumed.result["weights_sha256"] == whole.result["weights_sha256"]
+    assert cdwm.load_run(tmp_path / "run").agent.q_floor == whole.agent.q_floor
+    assert whole.agent.q_floor != config.min_value_range
