@@ -16,8 +16,8 @@ from cdwm.runs.records import Record, find_runs
 TABLE = ROOT / "results" / "recipes.csv"
 RECIPES = {
     "CDWM 0.1": "version 0.1",
-    "CDWM end_idle_holds=False bonus=agency": "causal, with Eq. 4",
-    "CDWM greedy_share=0.0 even_changes=False floor_share=0.0": "causal",
+    "CDWM end_idle_holds=False even_changes=False bonus=agency": "causal, with Eq. 4",
+    "CDWM even_changes=False": "causal",
     "CDWM": "today",
 }
 KEY = ["game", "recipe", "steps", "seed"]

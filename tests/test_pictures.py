@@ -64,7 +64,7 @@ def bandit(rewards):
 @pytest.mark.parametrize("scale", [0.01, 1, 100])
 def test_searchs_policy_is_the_same_at_any_scale_of_value(scale, monkeypatch):
     def policy(scale):
-        agent = Agent(PICTURES, Config())
+        agent = Agent(PICTURES, Config(floor_share=1.0))
         monkeypatch.setattr(agent, "search_step", bandit(scale * torch.tensor([0.0, 0.5, 1])))
         agent.suit_the_floor(scale * np.array([[0, 0, 3.0], [1, 2, 1]]))
         assert agent.q_floor == pytest.approx(2 * scale)
@@ -74,7 +74,7 @@ def test_searchs_policy_is_the_same_at_any_scale_of_value(scale, monkeypatch):
 
 
 def test_the_floor_does_not_vanish_while_all_actions_look_alike():
-    agent = Agent(PICTURES, Config(min_value_range=0.2))
+    agent = Agent(PICTURES, Config(min_value_range=0.2, floor_share=1.0))
     agent.suit_the_floor(np.zeros((4, 3)))
     assert agent.q_floor == pytest.approx(0.02)
 
