@@ -54,8 +54,8 @@ def test_an_environment_that_obeys_its_seed_is_searched_side_by_side_once(monkey
         def pay(self, action):
             return self.np_random.random()
 
-    batches, search = [], _Player._search
-    monkeypatch.setattr(_Player, "_search", lambda *x: batches.append(len(x[1])) or search(*x))
+    batches, search = [], _Player._choose
+    monkeypatch.setattr(_Player, "_choose", lambda *x: batches.append(len(x[1])) or search(*x))
     assert len(set(evaluate(AGENT, Seeded, episodes=6).scores)) == 6 and batches == [6] * 5
 
 
