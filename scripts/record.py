@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from cdwm.experiments.atari100k import is_benchmark_run
-from cdwm.experiments.measure import WITHOUT, without_each_path
+from cdwm.experiments.measure import WITHOUT, without_each_part
 from cdwm.runs.files.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, pack
 
@@ -53,7 +53,7 @@ def record_benchmark(study: str, runs: list[Record]) -> None:
         if not is_benchmark_run(run):
             print(f"Left out {run.path}: it is not a full run of version 0.1's default.")
         elif run.description.config.seed == 0 and not run.packed:
-            without_each_path(run.path)  # now, since a study file keeps no weights
+            without_each_part(run.path)  # now, since a study file keeps no weights
             keep_agent(run)
     if taken := list(filter(is_benchmark_run, runs)):
         record(study, taken)

@@ -160,9 +160,9 @@ def test_a_measurement_is_kept_until_the_weights_change(tmp_path, monkeypatch):
     assert [stage["step"] for stage in measure.stages(run)] == [0, 200]
 
     monkeypatch.setattr(measure, "evaluate", lambda *_, **__: cdwm.Evaluation([7.0], [1]))
-    assert len(measure.without_each_path(run)["f_env"]) == 10
+    assert len(measure.without_each_part(run)["f_env"]) == 10
     cdwm.resume(run, steps=240, progress=False)
-    assert measure.without_each_path(run)["f_env"] == [7]
+    assert measure.without_each_part(run)["f_env"] == [7]
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,7 @@ def figure3(folder: str | Path) -> Any:
     # A bar takes the colour of the path that is left.
     colours = {"full": "0.5", "no f_env": EFFECT_COLOUR, "no f_agent": DRIFT_COLOUR}
     colours["no search"] = "0.8"
+    names_methods = played.method.nunique() > 1
     with plotting_style() as seaborn:
         columns = min(len(panels), 6)
         lines = -(-len(panels) // columns)
@@ -92,7 +93,7 @@ def figure3(folder: str | Path) -> Any:
             seaborn.barplot(
                 table, x="model", y="score", hue="model", palette=colours, ax=axes, **_INTERVAL
             )
-            title = [game, method] if played.method.nunique() > 1 else [game]
+            title = [game, method] if names_methods else [game]
             title += [f"({_GROUPS[PAPERS_PATH[game]]})"] if game in PAPERS_PATH else []
             axes.set(title="\n".join(title), xlabel="")
             names = [name.replace(" ", "\n") for name in table.model.unique()]

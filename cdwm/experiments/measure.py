@@ -38,7 +38,7 @@ def _kept(path: Path, name: str, measure: Callable[[], Any]) -> Any:
     return found
 
 
-def without_each_path(path: Path) -> dict[str, list[float]]:
+def without_each_part(path: Path) -> dict[str, list[float]]:
     """Scores of the final weights without `f_env`, without `f_agent`, and without search."""
 
     def measure() -> dict[str, list[float]]:
@@ -56,7 +56,7 @@ def silenced(folder: str | Path) -> Any:
         if run.description.config.dynamics != "dual" or not run.result:
             continue
         if run.packed is None:
-            without = without_each_path(run.path)
+            without = without_each_part(run.path)
         elif kept := run.text(WITHOUT):
             without = json.loads(kept)["found"]
         else:
