@@ -84,7 +84,7 @@ class Description(NamedTuple):
     @property
     def recipe(self) -> str:
         """A name for all that sets this agent apart from the default one."""
-        return migrate.recipe_name(self.config, self.objects, self.inherited)
+        return migrate.recipe_name(self.config, self.objects, self.inherited, self.task.has_images)
 
     @property
     def recipe_sha256(self) -> str:

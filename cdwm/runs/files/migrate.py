@@ -1,7 +1,7 @@
 """Files of earlier releases, brought to today's format as they are read.
 
 No other module knows of them. Format 1 is that of version 0.1 and of the release before it, whose
-files lack some keys. Format 2 lacks a few settings of version 0.2.
+files lack some keys. Formats 2 and 3 lack a few settings of version 0.2.
 Each function leaves a file of today's format as it is.
 """
 
@@ -18,7 +18,7 @@ from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # Settings that format 1 may lack, with the values that give the recipe that such a run had.
 _ADDED_IN_0_1: dict[str, Any] = dict(
@@ -37,9 +37,9 @@ _ADDED_IN_0_1: dict[str, Any] = dict(
     reward_scale=1.0,
     bonus_in_returns=False,
 )
-_ADDED_IN_FORMAT_3: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
+_FOR_PICTURES: dict[str, Any] = dict(even_changes=False, floor_share=0.0, max_scarcity=1.0)
 _ADDED_IN_0_2: dict[str, Any] = dict(
-    _ADDED_IN_FORMAT_3,
+    _FOR_PICTURES,
     action_spread=0.5,
     blind_weight=0.0,
     distrust=0.0,
@@ -78,15 +78,12 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
     if found["format_version"] == FORMAT_VERSION:
         return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
-    if found["format_version"] == 2:
-        # They do nothing to vectors, so such a run is of today's default if it was of that day's.
-        is_unchanged = len(shape) == 1 and stored.get("blind_weight")
-        added = {} if is_unchanged else _ADDED_IN_FORMAT_3
-        config = {"end_idle_holds": False} | added | stored
-        return found | {
-            "config": config,
-            "inherited": sorted({*found.get("inherited", ()), *added}),
-        }
+    if found["format_version"] > 1:
+        config = {"end_idle_holds": False} | _FOR_PICTURES | stored
+        config.pop("greedy_share", None)  # of format 3; it only chose some actions in training
+        inherited = {name for name, x in _FOR_PICTURES.items() if config[name] == x}
+        inherited.update(set(found.get("inherited", ())) & config.keys())
+        return found | {"config": config, "inherited": sorted(inherited)}
     config = ADDED_SETTINGS | stored
     defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
     inherited = (config.keys() - stored) | {k for k in defaults if stored.get(k) == defaults[k]}
@@ -140,12 +137,18 @@ def checkpoint(state: dict[str, Any], run: dict[str, Any], path: Path) -> dict[s
     return state | {"loop": loop, "landmarks": {METRICS: [{"step": logged}]} if logged else {}}
 
 
-def recipe_name(config: Config, objects: dict[str, str], inherited: tuple[str, ...] = ()) -> str:
+def recipe_name(
+    config: Config,
+    objects: dict[str, str],
+    inherited: tuple[str, ...] = (),
+    has_images: bool = True,
+) -> str:
     """`Config.method_name`, in which `CDWM 0.1` stands for the defaults of that version."""
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
     if not (usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items()):
-        return config.method_name(**objects)
+        unused = {} if has_images else {key: getattr(usual, key) for key in _FOR_PICTURES}
+        return config.replace(**unused).method_name(**objects)
     then = VERSION_0_1 | ({"rewarded_share": 0.0} if config.preset == "tiny" else {})
     changes = config.changes_from(usual.replace(**then)) | objects
     return " ".join([usual.method_name(), "0.1", *(f"{key}={x}" for key, x in changes.items())])
