@@ -218,14 +218,14 @@ class Agent(nn.Module):
         )
 
     def suit_the_floor(self, q: Array) -> None:
-        """Lower search's floor on the range of Q to suit `q` `[states, actions]`, from a pool.
+        """Set search's floor on the range of Q from the `q` `[states, actions]` of replayed states.
 
-        Values differ a hundredfold between games. Where they are small, `min_value_range` would
-        hide every difference between actions.
+        Values differ a hundredfold between games. A fixed floor would hide every difference between
+        actions in one game, and in another stretch mere noise into a firm preference.
         """
         if self.q_floor is not None:
-            usual, most = np.ptp(q, axis=1).mean(), self.config.min_value_range
-            self.q_floor.fill_(np.clip(self.config.floor_share * usual, most / 10, most))
+            usual = self.config.floor_share * np.ptp(q, axis=1).mean()
+            self.q_floor.fill_(max(usual, self.config.min_value_range / 10))
 
     def act(
         self,
@@ -235,17 +235,20 @@ class Agent(nn.Module):
         rng: np.random.Generator | None = None,
         action_mask: Array | None = None,
         log_weights: Array | None = None,
+        greedy: int = 0,
     ) -> Array:
         """Observations `[batch, ...]` to actions `[batch]`.
 
         `action_mask` `[batch, actions]` is true, or 1, for the actions that may be taken.
         `log_weights` `[batch, actions]` are the agency prior's, which training passes.
+        The first `greedy` rows take the likeliest action of search's policy, instead of a draw.
         """
         rng, state = rng or self.rng, self.encode(observations)
         plan = self.plan(state, explore=explore, rng=rng, action_mask=action_mask)
         actions = plan.action
         if log_weights is not None:
             actions = draw_weighted(plan.policy, plan.q, log_weights, self.config, rng)
+        actions[:greedy] = plan.policy[:greedy].argmax(1)
         if explore:
             at_random = rng.random(len(actions)) < self.config.epsilon
             actions[at_random] = rng.integers(self.task.num_actions, size=at_random.sum())

@@ -101,6 +101,9 @@ class Config:
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     noop_epsilon: float = _setting(0.02, "further share of no-ops in training", 0, 1)
+    greedy_share: float = _setting(
+        0.0, "pictures: share of the environments that play their best action, not a draw", 0, 1
+    )
     hold_until_rewards: int = _setting(
         20, "half the environments repeat random actions until this many rewards are seen"
     )
@@ -210,7 +213,7 @@ class Config:
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
     floor_share: float = _setting(
-        1.0, "pictures: that floor sinks to this share of the usual range; 0 fixes it", 0, 1e6
+        0.0, "pictures: that floor over the mean range of Q, down to a tenth; 0 fixes it", 0, 1e6
     )
     distrust: float = _setting(
         6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
@@ -227,9 +230,6 @@ class Config:
     )
     td_steps: int = _setting(10, "n of the n-step value target", 1, 10_000)
     td_lambda: float = _setting(0.8, "blends in shorter returns; 1 is the plain n-step one", 0, 1)
-    max_scarcity: float = _setting(
-        10.0, "pictures: most by which rare rewards lengthen returns and weigh more", 1, 1e6
-    )
     trace_cut: float = _setting(
         4.0, "how sharply a return stops at an action that now looks bad; 0 is never", 0, 1e6
     )

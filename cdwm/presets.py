@@ -49,8 +49,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         max_shrinkage=0.0,
         frame_differences=False,
         even_changes=False,
-        floor_share=0.0,
-        max_scarcity=1.0,
         value_bins=1,
         anchor="none",
         bonus="agency",
@@ -104,8 +102,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         hold_until_rewards=0,
         least_tries=0.0,
         even_changes=False,
-        floor_share=0.0,
-        max_scarcity=1.0,
         # The defaults of these three hold effects back for longer than a short run lasts.
         action_spread=0.5,
         one_step_weight=0.0,

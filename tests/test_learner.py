@@ -7,7 +7,7 @@ import torch
 from cdwm import Agent, Config, describe, make_env
 from cdwm.learning.collect import Collector
 from cdwm.learning.learner import Learner
-from cdwm.learning.losses import lambdas, unrolled_losses
+from cdwm.learning.losses import unrolled_losses
 from cdwm.learning.replay import Replay
 from tests.worlds import pool_of, quick
 
@@ -44,7 +44,7 @@ def test_priority_weights_reach_every_loss(rng):
     batch = pool.sample(agent.config, rng)
     once = unrolled_losses(agent.model, batch, agent.config)
     twice = unrolled_losses(agent.model, batch._replace(weight=2 * batch.weight), agent.config)
-    assert set(once) == set(lambdas(agent.config)) - {"blind", "one_step", "shrinkage", "trust"}
+    assert set(once) == set(Learner(agent).lambdas) - {"blind", "one_step", "shrinkage", "trust"}
     for name, loss in once.items():
         assert loss > 0
         assert twice[name].item() == pytest.approx(2 * loss.item(), rel=1e-5)

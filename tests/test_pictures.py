@@ -1,6 +1,4 @@
-"""The settings that apply to pictures alone: flashes, the floor on Q, and rare rewards."""
-
-import itertools
+"""The settings that apply to pictures alone: flashes, the floor on Q, and greedy environments."""
 
 import numpy as np
 import pytest
@@ -9,14 +7,13 @@ import torch
 import cdwm
 from cdwm import Agent, Config, Task
 from cdwm.learning.losses import _evenness
-from cdwm.learning.targets import reward_scarcity
 from cdwm.model.networks import ImageEncoder
 from cdwm.search import MCTS, Root, Step, mcts
 from tests.test_recipe import advanced, loop_on
 from tests.worlds import Counter, PictureCounter, quick
 
 PICTURES = Task((32, 32, 4), 3, noop=0, frames=4)
-ALL_ON = {"even_changes": True, "floor_share": 1.0, "max_scarcity": 10.0}
+ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5}
 
 
 @pytest.mark.parametrize("colours", [1, 3])
@@ -64,8 +61,8 @@ def bandit(rewards):
     return step
 
 
-@pytest.mark.parametrize("scale", [0.003, 0.01, 0.025])
-def test_searchs_policy_is_the_same_at_any_small_scale_of_value(scale, monkeypatch):
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+def test_searchs_policy_is_the_same_at_any_scale_of_value(scale, monkeypatch):
     def policy(scale):
         agent = Agent(PICTURES, Config(floor_share=1.0))
         monkeypatch.setattr(agent, "search_step", bandit(scale * torch.tensor([0.0, 0.5, 1])))
@@ -73,14 +70,13 @@ def test_searchs_policy_is_the_same_at_any_small_scale_of_value(scale, monkeypat
         assert agent.q_floor == pytest.approx(2 * scale)
         return agent.plan(torch.zeros(1, 128), rng=np.random.default_rng(0)).policy
 
-    np.testing.assert_allclose(policy(scale), policy(0.02), atol=1e-5)
+    np.testing.assert_allclose(policy(scale), policy(5), atol=1e-5)
 
 
-@pytest.mark.parametrize(("q_range", "floor"), [(0, 0.02), (0.1, 0.1), (30, 0.2)])
-def test_the_floor_stays_between_min_value_range_and_a_tenth_of_it(q_range, floor):
-    agent = Agent(PICTURES, Config(min_value_range=0.2))
-    agent.suit_the_floor(np.array([[0, 0, q_range]]))
-    assert agent.q_floor == pytest.approx(floor)
+def test_the_floor_does_not_vanish_while_all_actions_look_alike():
+    agent = Agent(PICTURES, Config(min_value_range=0.2, floor_share=1.0))
+    agent.suit_the_floor(np.zeros((4, 3)))
+    assert agent.q_floor == pytest.approx(0.02)
 
 
 def test_a_gpus_trees_read_the_floor_from_a_tensor(monkeypatch):
@@ -93,53 +89,23 @@ def test_a_gpus_trees_read_the_floor_from_a_tensor(monkeypatch):
     np.testing.assert_allclose(search(root, step, np.random.default_rng(0)).policy, expected.policy)
 
 
-@pytest.mark.parametrize(("rewards", "scarcity"), [(1000, 1), (40, 1), (10, 4), (1, 10), (0, 10)])
-def test_scarcity_is_the_gap_between_rewards_over_a_dense_games(rewards, scarcity):
-    assert reward_scarcity(1000, rewards, most=10) == scarcity
-
-
-def paying_rarely(world):
-    steps = itertools.count()  # over all copies
-
-    class Rare(world):
-        def pay(self, action):
-            return float(next(steps) % 100 == 30)
-
-    return Rare
-
-
-def trained(world, **settings):
-    loop = advanced(loop_on(world, **settings))
-    assert loop.replay.rewards_held
-    return loop.agent.state_dict()
-
-
-def test_rare_rewards_train_as_heavier_losses_and_longer_returns_would():
-    usual = quick()
-    heavier = dict(value_weight=2 * usual.value_weight, reward_weight=2 * usual.reward_weight)
-    found = trained(paying_rarely(PictureCounter), td_lambda=0.5, max_scarcity=2.0)
-    longer = trained(paying_rarely(PictureCounter), td_lambda=0.75, **heavier)
-    as_long = trained(paying_rarely(PictureCounter), td_lambda=0.5, **heavier)
-    torch.testing.assert_close(found, longer)
-    with pytest.raises(AssertionError):
-        torch.testing.assert_close(found, as_long)
-
-
-def test_common_rewards_train_as_they_would_without_scarcity():
-    plain, changed = (trained(PictureCounter, max_scarcity=most) for most in (1.0, 10.0))
-    torch.testing.assert_close(changed, plain, rtol=0, atol=0)
+def test_greedy_environments_take_the_best_action_and_the_others_draw():
+    agent = Agent(PICTURES, quick(epsilon=0.0, noop_epsilon=0.0))
+    agent.model.policy_head[-1].bias.data = torch.tensor([0.0, 0.0, 0.1])
+    actions = agent.act(np.zeros((60, 32, 32, 4), np.uint8), explore=True, greedy=30)
+    assert (set(actions[:30]), set(actions[30:])) == ({2}, {0, 1, 2})
+    assert loop_on(PictureCounter, greedy_share=0.5).greedy == quick().num_envs // 2
 
 
 def test_they_change_nothing_for_vectors():
-    plain, changed = (trained(paying_rarely(Counter), **on) for on in ({}, ALL_ON))
+    plain, changed = (advanced(loop_on(Counter, **on)).agent.state_dict() for on in ({}, ALL_ON))
     torch.testing.assert_close(changed, plain, rtol=0, atol=0)
 
 
-def test_a_run_on_vectors_is_of_the_same_recipe_whatever_they_are():
-    plain, changed = (
-        cdwm.train(Counter, quick(**on), progress=False)._recipe for on in ({}, ALL_ON)
-    )
-    assert changed == plain
+@pytest.mark.parametrize(("world", "recipes"), [(Counter, 1), ("toy_envs:Catch-v0", 2)])
+def test_they_make_another_recipe_only_with_pictures(world, recipes):
+    runs = (cdwm.train(world, quick(steps=88, **on), progress=False) for on in ({}, ALL_ON))
+    assert len({run._recipe for run in runs}) == recipes
 
 
 def test_a_run_keeps_its_floor_and_resumes_exactly(tmp_path):

@@ -27,6 +27,7 @@ class Learner:
     def __init__(self, agent: Agent) -> None:
         self.config = config = agent.config
         self.model = copy.deepcopy(agent.model).train()
+        self.lambdas = lambdas(config)
         self._losses = unrolled_losses
         if config.compile:
             self._losses = torch.compile(unrolled_losses, dynamic=False)
@@ -79,16 +80,16 @@ class Learner:
         """Descend Eq. 5, and move the agent's weights towards the learner's."""
         config, fields = self.config, len(Batch._fields) - 1
         batch, blind = Batch(*tensors[:fields]), tensors[fields:]
-        weights = lambdas(config, 1.0 if batch.scarcity is None else batch.scarcity)
         self.optimiser.zero_grad()
         with mixed_precision(self.device, config.precision):
             losses = self._losses(self.model, batch, config, self.reveals, self.trust)
             if self.has_images and (config.one_step_weight or config.max_shrinkage):
                 losses |= one_step_losses(self.model, batch, config, self.shrinkage)
             if blind:
-                steps = BlindSteps(*blind)
-                losses["blind"] = blind_loss(self.model, self.target, steps, weights, config)
-        total = torch.stack([weights.get(name, 1) * loss for name, loss in losses.items()]).sum()
+                losses["blind"] = blind_loss(self.model, self.target, BlindSteps(*blind), config)
+        total = torch.stack(
+            [self.lambdas.get(name, 1) * loss for name, loss in losses.items()]
+        ).sum()
         total.backward()
         nn.utils.clip_grad_norm_(self.parameters, config.max_gradient_norm, foreach=True)
         self.optimiser.step()

@@ -20,7 +20,6 @@ from cdwm.learning.reanalysis import build_pool, draw_steps
 from cdwm.learning.repeats import Tries
 from cdwm.learning.replay import DeviceReplay, Replay
 from cdwm.learning.shrinkage import Shrinkage
-from cdwm.learning.targets import reward_scarcity
 from cdwm.search.masks import obeying
 
 _MOST_FRESH_STEPS = 512
@@ -58,6 +57,8 @@ class Loop:
         self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
         has_prior = agent.uses_prior and agent.task.noop is not None
         self.prior = AgencyPrior(agent.config, self.replay, self.rng) if has_prior else None
+        # Evaluation is greedy, and can stick where drawn actions never do. Learn of such places.
+        self.greedy = int(agent.config.greedy_share * len(envs)) if agent.task.has_images else 0
         self.learner = Learner(agent)
         self.pool: Pool | None = None
         self.updates, self.stopped = 0, False  # a callback may stop the run early
@@ -116,15 +117,14 @@ class Loop:
     def refresh_pool(self) -> Pool:
         """Draw stored steps, show them to the bonus, and then search them for new targets."""
         agent, self.pool = self.agent, None  # free the old one first
-        steps, stored = draw_steps(self.replay, agent, self.rng), len(self.replay.stored_steps()[0])
+        steps = draw_steps(self.replay, agent, self.rng)
         if agent.bonus is not None:  # Eq. 4 takes its `mu` and `sigma` from them
             rows = steps.acted.nonzero()[:, 0]
             rows = rows[:: 8 if agent.uses_prior else 1]  # fewer do, if it is only measured
+            share = len(self.replay.stored_steps()[0]) / len(rows)
             transitions = steps.transitions(agent.model.dynamics, rows)
-            agent.bonus.observe_transitions(replace(transitions, stands_for=stored / len(rows)))
-        most = agent.config.max_scarcity if agent.task.has_images else 1.0
-        scarcity = reward_scarcity(stored, self.replay.rewards_held, most)
-        self.pool = build_pool(steps, agent, self.rng, scarcity)
+            agent.bonus.observe_transitions(replace(transitions, stands_for=share))
+        self.pool = build_pool(steps, agent, self.rng)
         if self.learner.shrinkage is not None:
             self._calibrate(self.learner.shrinkage)
         return self.pool
@@ -155,7 +155,12 @@ class Loop:
         agent, log_weights = self.agent, None if self.prior is None else self.prior.weigh()
         if self.steps >= agent.config.warmup_steps or agent.config.init:
             actions = agent.act(
-                observations, explore=True, rng=self.rng, action_mask=masks, log_weights=log_weights
+                observations,
+                explore=True,
+                rng=self.rng,
+                action_mask=masks,
+                log_weights=log_weights,
+                greedy=self.greedy,
             )
         elif log_weights is None:
             actions = self.rng.integers(agent.task.num_actions, size=len(observations))

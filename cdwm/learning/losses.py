@@ -32,17 +32,16 @@ class Batch(NamedTuple):
     row: Tensor | None = None  # [batch], where in its pool each unroll starts
     bonus_value: Tensor | None = None  # [K + 1, batch], with `bonus_in_returns`
     other_action: Tensor | None = None  # [batch / 2], drawn at random, with `max_shrinkage`
-    scarcity: Tensor | None = None  # [], of rewards: see `targets.reward_scarcity`
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
-def lambdas(config: Config, scarcity: Tensor | float = 1.0) -> dict[str, Tensor | float]:
+def lambdas(config: Config) -> dict[str, float]:
     """Each term's weight, by name. The learner and `metrics.csv` take their names from here."""
     weights = {
         "policy": config.policy_weight,
-        "value": config.value_weight * scarcity,
-        "reward": config.reward_weight * scarcity,
-        "ending": config.reward_weight * scarcity,
+        "value": config.value_weight,
+        "reward": config.reward_weight,
+        "ending": config.reward_weight,
         "latent": config.latent_weight,
         "entropy": -config.entropy_weight,  # it is a reward
         "spread": config.spread_weight,

@@ -60,7 +60,6 @@ class Pool(Replayed):
     value: Tensor  # [states]
     bonus_value: Tensor | None = None  # [states], with `bonus_in_returns`
     blind: list[Tensor] | None = None  # the fields of `BlindSteps`, with `blind_weight`
-    scarcity: float = 1.0  # of rewards in the replay
     starts: Array
     value_error: Array  # [starts], and so are the next two
     probability: Array
@@ -96,7 +95,6 @@ class Pool(Replayed):
             row=states[0],
             bonus_value=None if self.bonus_value is None else self.bonus_value[states],
             other_action=other,
-            scarcity=torch.full((), self.scarcity, device=device),
             blind=blind,
         )
 

@@ -46,13 +46,8 @@ def draw_steps(replay: Replay, agent: Agent, rng: np.random.Generator) -> Replay
 
 
 @torch.no_grad()
-def build_pool(
-    steps: Replayed, agent: Agent, rng: np.random.Generator, scarcity: float = 1.0
-) -> Pool:
-    """Those steps, with the targets of the policy and the values, and their priorities.
-
-    `scarcity` is that of the replay's rewards: see `reward_scarcity`.
-    """
+def build_pool(steps: Replayed, agent: Agent, rng: np.random.Generator) -> Pool:
+    """Those steps, with the targets of the policy and the values, and their priorities."""
     config, device = agent.config, agent.device
     played = steps.action, steps.reward, steps.terminal, steps.acted
     shape = -1, config.segment_length
@@ -71,8 +66,7 @@ def build_pool(
     policy, q, searched, *of_bonus = reanalyse(agent, blocks(steps.latent), rng, steps.mask)
     agent.suit_the_floor(q)
     policy += config.policy_smoothing * (1 / agent.task.num_actions - policy)
-    # A lambda-return is 1 / (1 - lambda) steps long on average. Scarcity multiplies that.
-    blend: float | Array = config.td_lambda + (1 - config.td_lambda) * (1 - 1 / scarcity)
+    blend: float | Array = config.td_lambda
     if config.trace_cut:
         estimates = searched.reshape(shape), _recorded_q(steps, agent).reshape(shape)
         blend *= kept_trace(segments, *estimates, config.discount, config.trace_cut)
@@ -102,7 +96,6 @@ def build_pool(
         value=value,
         bonus_value=bonus_value,
         blind=_blind_rollouts(steps, starts, agent, rng) if config.blind_weight else None,
-        scarcity=scarcity,
         starts=starts,
         value_error=error,
         probability=probability,

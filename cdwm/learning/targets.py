@@ -11,8 +11,6 @@ from cdwm.devices.arrays import Array
 from cdwm.devices.setup import mixed_precision
 from cdwm.learning.replay import Segments
 
-_DENSE_GAP = 25  # steps between rewards in a game that pays often, such as Boxing
-
 
 def reanalyse(
     agent: Agent, blocks: tuple[Tensor, ...], rng: np.random.Generator, mask: Array | None = None
@@ -29,16 +27,6 @@ def reanalyse(
         plans = [search(block, action_mask=own) for block, own in zip(blocks, masks, strict=True)]
     names = ["policy", "q", "value"] + ["bonus_value"] * config.bonus_in_returns
     return tuple(np.concatenate([getattr(plan, name) for plan in plans]) for name in names)
-
-
-def reward_scarcity(steps: int, rewards: int, most: float) -> float:
-    """How many times rarer rewards are than in a game that pays often, from 1 to `most`.
-
-    Where rewards are rare, the losses on the picture drown those on value and reward, and a short
-    return seldom reaches a reward. So those losses weigh this much more, and returns are this much
-    longer. Where rewards are common, both would only add noise.
-    """
-    return min(max(steps / max(rewards, 1) / _DENSE_GAP, 1.0), most)
 
 
 def kept_trace(segments: Segments, values: Array, q: Array, discount: float, cut: float) -> Array:

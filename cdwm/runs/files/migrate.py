@@ -1,7 +1,7 @@
 """Files of earlier releases, brought to today's format as they are read.
 
 No other module knows of them. Format 1 is that of version 0.1 and of the release before it, whose
-files lack some keys. Formats 2 and 3 lack a few settings of version 0.2.
+files lack some keys. Format 2 lacks a few settings of version 0.2.
 Each function leaves a file of today's format as it is.
 """
 
@@ -18,7 +18,7 @@ from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 3
 
 # Settings that format 1 may lack, with the values that give the recipe that such a run had.
 _ADDED_IN_0_1: dict[str, Any] = dict(
@@ -37,7 +37,7 @@ _ADDED_IN_0_1: dict[str, Any] = dict(
     reward_scale=1.0,
     bonus_in_returns=False,
 )
-_FOR_PICTURES: dict[str, Any] = dict(even_changes=False, floor_share=0.0, max_scarcity=1.0)
+_FOR_PICTURES: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
 _ADDED_IN_0_2: dict[str, Any] = dict(
     _FOR_PICTURES,
     action_spread=0.5,
@@ -78,11 +78,9 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
     if found["format_version"] == FORMAT_VERSION:
         return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
-    if found["format_version"] > 1:
+    if found["format_version"] == 2:
         config = {"end_idle_holds": False} | _FOR_PICTURES | stored
-        config.pop("greedy_share", None)  # of format 3; it only chose some actions in training
-        inherited = {name for name, x in _FOR_PICTURES.items() if config[name] == x}
-        inherited.update(set(found.get("inherited", ())) & config.keys())
+        inherited = {*found.get("inherited", ()), *_FOR_PICTURES}
         return found | {"config": config, "inherited": sorted(inherited)}
     config = ADDED_SETTINGS | stored
     defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
