@@ -87,8 +87,7 @@ nav:
       - Install, and open the course: course.md
       - Train and resume: training.md
       - Try your own idea: extending.md
-      - Audit a model, and watch it dream: audit.md
-      - Ask "what if?": explain.md
+      - Question a trained model: audit.md
       - Sweep and report: reports.md
       - Run the paper's experiments: experiments.md
       - Identify effects: identify.md

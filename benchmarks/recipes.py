@@ -10,6 +10,7 @@ import pandas as pd
 
 import cdwm
 from benchmarks.audits import diagnose
+from benchmarks.recording import add_rows
 from benchmarks.timing import ROOT
 from cdwm.runs.records import Record, find_runs
 
@@ -42,6 +43,4 @@ def row(run: Record) -> dict[str, Any]:
 
 if __name__ == "__main__":
     new = pd.DataFrame(row(run) for folder in sys.argv[1:] for run in find_runs(folder))
-    print(new)
-    table = pd.concat([pd.read_csv(TABLE, dtype={"commit": str}), new] if TABLE.exists() else [new])
-    table.drop_duplicates(KEY, keep="last").sort_values(KEY).round(4).to_csv(TABLE, index=False)
+    add_rows(TABLE, new, KEY)

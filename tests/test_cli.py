@@ -107,7 +107,7 @@ def test_a_second_run_never_overwrites_the_first(finished, capsys, tmp_path):
         ("agent.safetensors", lambda data: data[:-9], "damaged"),
         ("run.json", lambda data: data[:-9], "damaged"),
         ("run.json", lambda data: b"[]", "one JSON object"),
-        ("run.json", lambda data: data.replace(b'version": 3', b'version": 99'), "upgrade"),
+        ("run.json", lambda data: data.replace(b'version": ', b'version": 9'), "upgrade"),
         ("run.json", lambda data: data.replace(b'"task"', b'"tusk"'), "task is missing"),
         ("run.json", lambda data: data.replace(b'size": 32', b'size": 48'), "other settings"),
     ],

@@ -109,7 +109,7 @@ def small_tasks() -> Rows:
         _read("small_tasks").assign(recipe=recipes).groupby(["game", "recipe"])
     ):
         seconds = f"{own.cpu_seconds.mean():.0f}"
-        default = "version 0.1" if "0.1" in recipe else recipe.replace("CDWM", "today")
+        default = "version 0.1" if "0.1" in recipe.split() else recipe.replace("CDWM", "today")
         yield [f"`{game}`", f"{own.steps.max():,}", default, listed(own.score), seconds]
 
 
