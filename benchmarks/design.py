@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import hadamard
 
 from benchmarks.trials import TABLE
 from cdwm.reports.references import random_and_human
 
 GAMES = "KungFuMaster", "BattleZone", "Boxing", "Hero", "BankHeist", "Seaquest", "Pong", "Freeway"
-SEEDS, STEPS = (30, 31), 40_000
+SEED, STEPS = 30, 40_000
 CHANGES: dict[str, dict[str, Any]] = {
     "plain 10-step returns": dict(td_lambda=1.0, trace_cut=0.0),
     "little shrinkage": dict(max_shrinkage=2.0),
@@ -31,13 +32,9 @@ CHANGES: dict[str, dict[str, Any]] = {
 _MOST_RATIO = 4  # or one run that learned nothing would outweigh all the other games
 
 
-def pairs() -> Iterator[tuple[str, int, np.ndarray]]:
-    """Each game and seed, with +1 for the changes of its first run and -1 for its second's."""
-    for turn, seed in enumerate(SEEDS):
-        for place, game in enumerate(GAMES):
-            row = (place + 3 * turn) % len(GAMES)  # another seed gives a game other company
-            signs = [(-1) ** (row & column).bit_count() for column in range(len(CHANGES))]
-            yield game, seed, np.array(signs)
+def pairs() -> Iterator[tuple[str, np.ndarray]]:
+    """Each game, with +1 for the changes of its first run and -1 for those of its second."""
+    return zip(GAMES, hadamard(len(CHANGES)), strict=True)
 
 
 def settings(signs: np.ndarray) -> dict[str, Any]:
@@ -45,10 +42,10 @@ def settings(signs: np.ndarray) -> dict[str, Any]:
     return {name: value for change in made for name, value in change.items()}
 
 
-def score(trials: pd.DataFrame, game: str, seed: int, signs: np.ndarray) -> float:
+def score(trials: pd.DataFrame, game: str, signs: np.ndarray) -> float:
     """NaN if that run is not recorded."""
     wanted = {f"{name}={value}" for name, value in settings(signs).items()}
-    own = trials[(trials.game == game) & (trials.seed == seed) & (trials.steps == STEPS)]
+    own = trials[(trials.game == game) & (trials.seed == SEED) & (trials.steps == STEPS)]
     return own.score[[set(text.split()) == wanted for text in own.settings]].mean()
 
 
@@ -62,25 +59,25 @@ def log_ratio(game: str, first: float, second: float) -> float:
 
 
 def effects(trials: pd.DataFrame) -> pd.DataFrame:
-    """A row for each finished pair: the log ratio of the run with each change to the other.
+    """A row for each game whose pair is in: the log ratio of the run with each change to the other.
 
     Over all eight games, the other changes cancel out of a column's mean.
     """
     rows = {}
-    for game, seed, signs in pairs():
-        scores = score(trials, game, seed, signs), score(trials, game, seed, -signs)
+    for game, signs in pairs():
+        scores = score(trials, game, signs), score(trials, game, -signs)
         if not np.isnan(scores).any():
-            rows[game, seed] = signs * log_ratio(game, *scores)
+            rows[game] = signs * log_ratio(game, *scores)
     return pd.DataFrame(rows, index=list(CHANGES)).T
 
 
 def missing(trials: pd.DataFrame) -> Iterator[str]:
-    for game, seed, signs in pairs():
+    for game, signs in pairs():
         for name, own in ("first", signs), ("second", -signs):
-            if np.isnan(score(trials, game, seed, own)):
+            if np.isnan(score(trials, game, own)):
                 flags = "".join(f" --{k.replace('_', '-')} {x}" for k, x in settings(own).items())
-                out = f"runs/design/{game}-{seed}-{name}"
-                yield f"cdwm train {game} --steps {STEPS} --seed {seed}{flags} --out {out}"
+                out = f"runs/design/{game}-{name}"
+                yield f"cdwm train {game} --steps {STEPS} --seed {SEED}{flags} --out {out}"
 
 
 if __name__ == "__main__":

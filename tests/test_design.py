@@ -14,20 +14,19 @@ from cdwm.reports.references import random_and_human
 def made_up_trials(true_effects):
     """Gains that multiply, on a scale of each game's own. Settings are named as a run's are."""
     rows, rng = [], np.random.default_rng(0)
-    for game, seed, signs in design.pairs():
+    for game, signs in design.pairs():
         scale = 10 ** rng.uniform(0, 4)
         for own in signs, -signs:
             name = Config(**design.settings(own)).method_name().removeprefix("CDWM").strip()
             score = random_and_human()[game][0] + scale * np.exp(true_effects @ (own > 0))
-            rows.append(dict(game=game, seed=seed, steps=design.STEPS, score=score, settings=name))
-    return pd.DataFrame(rows)
+            rows.append(dict(game=game, score=score, settings=name))
+    return pd.DataFrame(rows).assign(seed=design.SEED, steps=design.STEPS)
 
 
-def test_each_seed_recovers_each_effect():
+def test_the_other_changes_cancel_out_of_each_effect():
     true_effects = np.random.default_rng(1).uniform(-0.15, 0.15, len(design.CHANGES))
     found = design.effects(made_up_trials(true_effects))
-    for seed in design.SEEDS:
-        assert found.xs(seed, level=1).mean().to_numpy() == pytest.approx(true_effects)
+    assert found.mean().to_numpy() == pytest.approx(true_effects)
 
 
 def test_a_missing_run_is_asked_for_and_its_pair_left_out():
@@ -39,7 +38,7 @@ def test_a_missing_run_is_asked_for_and_its_pair_left_out():
         f"{k[2:].replace('-', '_')}={x}" for k, x in zip(words[3::2], words[4::2], strict=True)
     }
     assert words[2] == lost.game and flags > {f"seed={lost.seed}", *lost.settings.split()}
-    assert (lost.game, lost.seed) not in design.effects(trials.drop(2)).index
+    assert lost.game not in design.effects(trials.drop(2)).index
 
 
 def test_a_run_that_is_no_better_than_random_play_has_a_bounded_say():

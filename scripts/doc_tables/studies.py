@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 
+from benchmarks import design
 from cdwm import experiments
-from cdwm.reports.intervals import difference
+from cdwm.reports.intervals import difference, mean_interval
 from cdwm.runs.records import find_runs
 from scripts.doc_tables.cells import RESULTS, Rows, listed, score, share
 
@@ -43,6 +45,14 @@ def recipes() -> Rows:
     for (game, recipe, steps), own in _read("recipes").groupby(["game", "recipe", "steps"]):
         scores = "; ".join(map(score, own.score)), score(own.score.mean())
         yield [game, recipe, f"{steps:,}", *scores, listed(own.effect_r2), listed(own.lookup_r2)]
+
+
+def tuning() -> Rows:
+    found = design.effects(_read("trials").fillna({"settings": ""}))
+    for change, own in found.items():
+        settings = " ".join(f"`{name}={x}`" for name, x in design.CHANGES[change].items())
+        ratio = share(np.exp(own.mean()), np.exp(mean_interval(own) or []))
+        yield [change, settings, f"{(own > 0).sum()} of {len(own)}", ratio]
 
 
 def counterfactuals() -> Rows:
