@@ -28,9 +28,46 @@ def walked(source, steps, **settings):
     return loop
 
 
+class Painted(gym.Env):
+    """A block that walks along the bottom of a picture, whose top rows may show noise."""
+
+    metadata = {"noop_action": 0}  # noqa: RUF012
+    observation_space = gym.spaces.Box(0, 255, (32, 32, 1), np.uint8)
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, noisy_rows):
+        self.noisy_rows = noisy_rows
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.place = (self.place + (0, 4, -4)[action]) % 32
+        picture = np.zeros((32, 32, 1), np.uint8)
+        picture[: self.noisy_rows] = self.np_random.integers(256, size=(self.noisy_rows, 32, 1))
+        picture[28:, self.place : self.place + 4] = 255
+        return picture, 0.0, False, False, {}
+
+
 def test_the_agent_controls_its_place_and_not_the_screen():
     controlled = walked(SCREEN, 800).prior.controlled
     assert controlled[:3].all() and controlled[14:17].all() and not controlled[21:].any()
+
+
+def test_it_leaves_a_busy_picture_to_the_policy():
+    prior = walked("BattleZone", 1_200, image_size=64).prior
+    assert prior.strength > 0.5 and prior.control.features().any()  # some pixels are still by luck
+    assert prior.weigh() is None
+
+
+@pytest.mark.parametrize("noisy_rows", [0, 8])
+def test_it_finds_the_pixels_that_only_the_agent_changes(noisy_rows):
+    prior = walked(lambda: Painted(noisy_rows), 600).prior
+    controlled = prior.controlled.reshape(32, 32)
+    assert controlled[28:].all() and not controlled[:28].any()
+    assert prior.weigh() is not None
 
 
 def test_a_switch_has_agency_beside_a_lever_forty_times_its_size():

@@ -27,6 +27,7 @@ from cdwm.model.networks import mlp
 _IDLE_WEIGHT = 0.1  # an action that is predicted to do nothing is still tried
 _SLOTS = 2**16  # states whose outcomes are remembered; a new state takes the place of an old one
 _MOST_DRIFT = 0.01  # the share of no-ops that may change any controlled feature
+_LEAST_SHARE = 0.5  # of what actions do to a picture, that its controlled pixels must show
 _HIDDEN_SIZE, _BATCH_SIZE, _LEARNING_RATE = 64, 64, 3e-3
 _SPENT = 0.01  # of its strength, below which the prior stops working altogether
 
@@ -43,14 +44,18 @@ class Control:
         self.changes[action] += changed
         self.tries[action] += 1
 
-    def features(self) -> Array:
-        """True for each feature that some action changes, and that the no-op all but never does."""
+    def features(self, least_share: float = 0.0) -> Array:
+        """True for each feature that some action changes, and that the no-op all but never does.
+
+        All are false unless such features show `least_share` of the changes that actions add.
+        """
         rates = self.changes / self.tries.clip(1)
         drift, most = rates[self.noop], rates.max(0)
         order = np.argsort(drift / most.clip(1e-9), kind="stable")  # the least restless first
         still = np.empty(len(order), bool)
         still[order] = drift[order].cumsum() <= _MOST_DRIFT
-        return still & (most > 2 * drift)
+        controlled, added = still & (most > 2 * drift), most - drift
+        return controlled & (added[controlled].sum() >= least_share * added.sum())
 
 
 class Counts:
@@ -104,7 +109,10 @@ class AgencyPrior:
         for env, time in enumerate(now.tolist()):
             self._count(env, time)
         counts_all = self.config.bonus == "counts_only"
-        self.controlled = self.control.features() | counts_all
+        # In a busy picture, a few pixels are still by luck. Counts of those would take all
+        # states for one, and so play every action equally often, whatever the policy has learned.
+        least_share = _LEAST_SHARE if self.replay.task.has_images else 0.0
+        self.controlled = self.control.features(least_share) | counts_all
         self.weights = np.ones_like(self.weights)
         if not self.controlled.any():
             return None
