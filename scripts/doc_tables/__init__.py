@@ -30,7 +30,7 @@ TABLES = {  # by page, and by how the table's header starts
         "game | agent": atari.ablations,
         "world | bonus": studies.exploration,
     },
-    "docs/departures.md": {"change | settings": studies.tuning},
+    "docs/departures.md": {"round | change": studies.tuning},
     "docs/audit.md": {"world | measure": studies.counterfactuals},
     "docs/identify.md": {
         "anchor | relative": studies.toy_anchors,

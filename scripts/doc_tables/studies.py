@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import design
+from benchmarks.recording import read_table
 from cdwm import experiments
 from cdwm.reports.intervals import difference, mean_interval
 from cdwm.runs.records import find_runs
@@ -48,11 +49,12 @@ def recipes() -> Rows:
 
 
 def tuning() -> Rows:
-    found = design.effects(_read("trials").fillna({"settings": ""}))
-    for change, own in found.items():
-        settings = " ".join(f"`{name}={x}`" for name, x in design.CHANGES[change].items())
-        ratio = share(np.exp(own.mean()), np.exp(mean_interval(own) or []))
-        yield [change, settings, f"{(own > 0).sum()} of {len(own)}", ratio]
+    trials = read_table(RESULTS / "trials.csv")
+    for number, each in enumerate(design.ROUNDS, 1):
+        for change, own in each.effects(trials).dropna(axis=1, how="all").items():
+            settings = " ".join(f"`{name}={x}`" for name, x in each.changes[change].items())
+            ratio = share(np.exp(own.mean()), np.exp(mean_interval(own) or []))
+            yield [str(number), change, settings, f"{(own > 0).sum()} of {len(own)}", ratio]
 
 
 def counterfactuals() -> Rows:
