@@ -23,8 +23,10 @@ def test_tiny_solves_a_reward_delayed_by_five_steps(seed):
 
 
 def test_tiny_learns_catch_from_pixels():
-    run = train(CATCH, preset="tiny", steps=6000, decay_steps=6000, eval_episodes=100)
-    assert run.result["mean_score"] > 0.8
+    # One seed is too few: at 6,000 steps they score from 0.66 to 1.
+    settings = dict(preset="tiny", steps=8000, decay_steps=8000, eval_episodes=100)
+    scores = [train(CATCH, seed=seed, **settings).result["mean_score"] for seed in range(3)]
+    assert np.mean(scores) > 0.8
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2)])
