@@ -226,7 +226,7 @@ def test_a_users_own_part_is_never_frozen_into_a_graph(monkeypatch):
 
 def test_compiled_code_follows_an_edit_to_a_constant_in_another_file(tmp_path, monkeypatch):
     (tmp_path / "kernel.py").write_text(
-        "from cdwm.search.compiling import compiled\n"
+        "from cdwm.devices.compiling import compiled\n"
         "from cdwm.search.interface import PUCT_C_INIT\n"
         "@compiled\ndef constant():\n    return PUCT_C_INIT\n"
     )

@@ -7,6 +7,7 @@ import torch
 import cdwm
 from cdwm import Agent, Config, Task
 from cdwm.learning.losses import _evenness
+from cdwm.model.changes import frame_changes
 from cdwm.model.networks import ImageEncoder
 from cdwm.search import MCTS, Root, Step, mcts
 from tests.test_recipe import advanced, loop_on
@@ -16,18 +17,30 @@ PICTURES = Task((32, 32, 4), 3, noop=0, frames=4)
 ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5}
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])  # numba's path, and a GPU's
+@pytest.mark.parametrize("even", [True, False])
 @pytest.mark.parametrize("colours", [1, 3])
-def test_each_change_is_divided_by_its_own_size_and_the_last_frame_is_kept(colours, rng):
+def test_the_encoder_sees_the_changes_and_the_last_frame(colours, even, dtype, rng):
     shape = 32, 24, 3 * colours
     frames = rng.integers(256, size=(5, *shape)).astype(np.float32)
     frames[0] = 7  # nothing moves
     frames[1, 1:] = 7  # little does
     change = frames[..., :-colours] - frames[..., colours:]
     size = np.sqrt(np.mean(change**2, axis=(1, 2), keepdims=True))
-    expected = np.concatenate([8 * change / (size + 1), frames[..., -colours:]], -1)
-    pixels = torch.tensor(frames)
-    ImageEncoder(shape, 3, Config())._keep_changes(pixels)
-    np.testing.assert_allclose(pixels, expected, rtol=1e-4)
+    change *= 8 / (size + 1) if even else 1
+    expected = np.concatenate([change, frames[..., -colours:]], -1)
+    stacks = torch.tensor(frames).to(dtype)
+    np.testing.assert_allclose(frame_changes(stacks, colours, even), expected, rtol=1e-4)
+    strided = frame_changes(stacks.transpose(1, 2), colours, even).transpose(1, 2)
+    np.testing.assert_allclose(strided, expected, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_a_traced_encoder_still_reads_its_input():
+    encoder = ImageEncoder((16, 16, 4), 4, Config(image_size=16)).eval()
+    example, other = torch.randint(256, (2, 3, 16, 16, 4), dtype=torch.uint8)
+    traced = torch.jit.trace(encoder, example)
+    torch.testing.assert_close(traced(other), encoder(other), atol=1e-4, rtol=0)
 
 
 def test_flashes_in_a_batch_do_not_drown_a_sprite():

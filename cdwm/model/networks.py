@@ -4,13 +4,13 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, layer_norm, pad
+from torch.nn.functional import conv2d, layer_norm
 
 from cdwm.config import Config
+from cdwm.model.changes import frame_changes
 
 # Scenery fills the screen and moving things are a few pixels, so scenery is turned down.
 _STILL_FRAME_GAIN = 0.25
-_EVEN_CHANGE = 8  # grey levels, as a root mean square over the picture
 
 
 def mlp(*sizes: int, zero_output: bool = False) -> nn.Sequential:
@@ -29,7 +29,6 @@ class ImageEncoder(nn.Module):
     """Stacked frames `[batch, height, width, frames * colours]`, uint8, to `[batch, latent]`."""
 
     gain: Tensor
-    subtracted: Tensor
 
     def __init__(self, shape: tuple[int, ...], frames: int, config: Config) -> None:
         super().__init__()
@@ -40,7 +39,6 @@ class ImageEncoder(nn.Module):
         is_last_frame = torch.arange(depth) >= depth - self.colours
         gain = torch.where(is_last_frame & self.differences, _STILL_FRAME_GAIN, 1) / 255
         self.register_buffer("gain", gain[:, None, None], persistent=False)
-        self.register_buffer("subtracted", ~is_last_frame.repeat(width), persistent=False)
 
         channels, stride, kernel = config.channels, config.first_stride, config.kernel_size
         self.first = nn.Conv2d(depth, channels[0], 4, stride, int(stride < 4), bias=False)
@@ -55,28 +53,12 @@ class ImageEncoder(nn.Module):
         self.train()
 
     def forward(self, observation: Tensor) -> Tensor:
-        kernel, step = self.first.weight * self.gain, self.colours  # cheaper than scaling the batch
-        mixed = torch.is_autocast_enabled(observation.device.type)
-        pixels = observation.to(torch.float32, copy=True)  # on a CPU, quicker than bfloat16 here
-        if self.differences and observation.is_cpu and not (mixed or self.evens):
-            # Convolution is linear, so the kernel can do the subtracting if it is not rounded.
-            kernel = kernel - pad(kernel[:, :-step], (0, 0, 0, 0, step, 0))
-        elif self.differences:
-            self._keep_changes(pixels)
-        features = conv2d(
-            pixels.permute(0, 3, 1, 2), kernel, None, self.first.stride, self.first.padding
-        )
+        if self.differences:
+            observation = frame_changes(observation, self.colours, self.evens)
+        pixels = observation.float().permute(0, 3, 1, 2)
+        kernel = self.first.weight * self.gain  # cheaper than scaling the batch
+        features = conv2d(pixels, kernel, None, self.first.stride, self.first.padding)
         return _normalised(self.to_latent(self.rest(features).permute(0, 2, 3, 1).flatten(1)))
-
-    def _keep_changes(self, pixels: Tensor) -> None:
-        """In place: from each frame but the last, subtract the next."""
-        (batch, _, width, depth), step = pixels.shape, self.colours
-        rows = pixels.flatten(2)  # whole rows vectorise
-        rows[..., :-step] -= rows[..., step:] * self.subtracted[:-step].float()
-        if self.evens:  # or a flash of the whole screen would drown every sprite, in batch norm
-            size = rows.square().mean(1).view(batch, width, depth).mean(1).sqrt()
-            gain = (_EVEN_CHANGE / (size + 1)).repeat(1, width).where(self.subtracted, 1)
-            rows *= gain[:, None]
 
 
 def _normalised(latent: Tensor) -> Tensor:

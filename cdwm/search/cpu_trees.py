@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cdwm.devices.arrays import Array
-from cdwm.search.compiling import compiled
+from cdwm.devices.compiling import compiled
 from cdwm.search.interface import (
     DIRICHLET_SHARE,
     GUMBEL_C_SCALE,

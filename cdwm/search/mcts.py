@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from cdwm.devices.arrays import Array, to_device
+from cdwm.devices.compiling import compiled
 from cdwm.devices.graphs import Graphs
 from cdwm.errors import InputError
-from cdwm.search.compiling import compiled
 from cdwm.search.cpu_trees import CpuTrees
 from cdwm.search.interface import Noise, Plan, Root, RootTotals, Rule, Step
 from cdwm.search.tensor_trees import TensorTrees
