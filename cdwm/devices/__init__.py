@@ -1,1 +1,1 @@
-"""What differs between a CPU and a GPU: moving arrays, precision, threads and CUDA graphs."""
+"""What differs between a CPU and a GPU: moving arrays, precision, threads, numba and CUDA graphs."""
