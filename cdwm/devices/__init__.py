@@ -1,1 +1,1 @@
-"""What differs between a CPU and a GPU: moving arrays, precision, threads, numba and CUDA graphs."""
+"""How a CPU and a GPU differ: moving arrays, precision, threads, numba and CUDA graphs."""
