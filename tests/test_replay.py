@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from cdwm import Config, describe, make_env
+from cdwm import Config, Task, describe, make_env
 from cdwm.learning.collect import Collector
 from cdwm.learning.pixels import motion_map, shift_segments
 from cdwm.learning.replay import Replay, Segments
@@ -67,6 +67,16 @@ def test_records_line_up_across_episodes_wraps_and_environments(kind, steps, rng
     assert (reward == 10 * time + action)[acted].all()
     assert (np.roll(time, -1, 1) == time + 1)[acted].all()
     assert (terminal == (time + 1 == lengths[identity]))[acted].all()
+
+
+@pytest.mark.parametrize("colours", [1, 3, 5])
+def test_a_replayed_picture_has_its_frames_and_colours_in_order(colours, rng):
+    replay = Replay(Task((16, 16, 2 * colours), 2, noop=0, frames=2), 32, 1)
+    first, second = rng.integers(256, size=(2, 16, 16, colours), dtype=np.uint8)
+    seen = np.dstack([first, first]), np.dstack([first, second])
+    replay.start(0, seen[0], None)
+    replay.add(0, 1, 0.0, False, seen[1], None)
+    np.testing.assert_array_equal(replay.observations(np.array([[0]]), np.array([[0, 1]])), [seen])
 
 
 def test_every_step_is_drawn_equally_often(rng):

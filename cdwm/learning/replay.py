@@ -164,7 +164,10 @@ class Replay:
         """Rings `[segments, 1]` and slots `[segments, length, frames]` to observations."""
         stacks = np.empty((*slots.shape[:2], *self.task.observation_shape), self.frame.dtype)
         for stack, ring, its_slots in zip(stacks, env[:, 0], slots, strict=True):
-            np.concatenate(self.frame[ring, its_slots.T], axis=-1, out=stack)
+            frames = list(self.frame[ring, its_slots.T])
+            if self.frame.shape[-1] == 3:  # numpy copies a plane far quicker than triples of bytes
+                frames = [plane for frame in frames for plane in np.split(frame, 3, axis=-1)]
+            np.concatenate(frames, axis=-1, out=stack)
         return stacks
 
     def state_dict(self) -> dict[str, Any]:
