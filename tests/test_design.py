@@ -7,16 +7,17 @@ import pandas as pd
 import pytest
 
 from benchmarks import design
+from cdwm import Config
 from cdwm.reports.references import random_and_human
 
 
 def made_up_trials(tuning, true_effects):
-    """Gains that multiply, on a scale of each game's own."""
+    """Gains that multiply, on a scale of each game's own. Settings are named as a run's are."""
     rows, rng = [], np.random.default_rng(0)
     for game, signs in design.pairs():
         scale = 10 ** rng.uniform(0, 4)
         for own in signs, -signs:
-            name = " ".join(f"{name}={x}" for name, x in sorted(tuning.settings(own).items()))
+            name = Config(**tuning.settings(own)).method_name().removeprefix("CDWM").strip()
             score = random_and_human()[game][0] + scale * np.exp(true_effects @ (own > 0))
             rows.append(dict(game=game, score=score, settings=name))
     return pd.DataFrame(rows).assign(seed=tuning.seed, steps=design.STEPS)
