@@ -146,7 +146,7 @@ class Config:
     frame_stack: int | None = _setting(
         None, "observations that the agent sees at once; unset, 4 pictures or 1 vector", 1, 16
     )
-    frame_differences: bool = _setting(True, "encode the last frame and the changes between frames")
+    frame_differences: bool = _setting(True, "pictures: encode the last frame and the changes")
     even_changes: bool = _setting(
         True, "pictures: keep a flash of the screen from drowning sprites"
     )
@@ -243,7 +243,7 @@ class Config:
     repeat_exponent: float = _setting(
         0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
     )
-    max_shift: int = _setting(4, "pixels by which a replayed segment may be shifted", 0, 16)
+    max_shift: int = _setting(4, "pictures: pixels by which a replayed segment may shift", 0, 16)
 
     # The loss (Eq. 5) and the optimiser
     loss: str = _choice("default", "your own terms, added to the others", "default")
@@ -275,7 +275,7 @@ class Config:
         2.0, "penalty on the squared cosine between a batch's latents", 0, 1e6
     )
     motion_weight: float = _setting(
-        50.0, "weight of predicting which parts of an image change", 0, 1e6
+        50.0, "pictures: weight of predicting which parts change", 0, 1e6
     )
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy", 0, 1e6)
     learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
@@ -366,6 +366,11 @@ class Config:
 def recipe_of(config: Config) -> dict[str, Any]:
     """The settings that say which agent is trained."""
     return {name: value for name, value in vars(config).items() if name not in _OF_THE_RUN}
+
+
+def picture_settings() -> list[str]:
+    """The settings whose help says that they do nothing without pictures."""
+    return [x.name for x in fields(Config) if x.metadata["doc"].startswith("pictures:")]
 
 
 def settings_by_topic() -> dict[str, list[Field[Any]]]:

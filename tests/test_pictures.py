@@ -6,6 +6,7 @@ import torch
 
 import cdwm
 from cdwm import Agent, Config, Task
+from cdwm.config import picture_settings
 from cdwm.learning.losses import _evenness
 from cdwm.model.changes import frame_changes
 from cdwm.model.networks import ImageEncoder
@@ -111,7 +112,11 @@ def test_greedy_environments_take_the_best_action_and_the_others_draw():
 
 
 def test_they_change_nothing_for_vectors():
-    plain, changed = (advanced(loop_on(Counter, **on)).agent.state_dict() for on in ({}, ALL_ON))
+    usual = {name: getattr(quick(), name) for name in picture_settings()}
+    other = {name: type(x)(not x) for name, x in usual.items()}  # on for off, and off for on
+    del other["max_shrinkage"]  # it draws actions that go unused, and so changes later draws
+    assert other.keys() > ALL_ON.keys()
+    plain, changed = (advanced(loop_on(Counter, **on)).agent.state_dict() for on in ({}, other))
     torch.testing.assert_close(changed, plain, rtol=0, atol=0)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from cdwm.config import Config
+from cdwm.config import Config, picture_settings
 from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
@@ -37,9 +37,9 @@ _ADDED_IN_0_1: dict[str, Any] = dict(
     reward_scale=1.0,
     bonus_in_returns=False,
 )
-_FOR_PICTURES: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
+_ADDED_IN_FORMAT_3: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
 _ADDED_IN_0_2: dict[str, Any] = dict(
-    _FOR_PICTURES,
+    _ADDED_IN_FORMAT_3,
     action_spread=0.5,
     blind_weight=0.0,
     distrust=0.0,
@@ -79,8 +79,8 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
         return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
     if found["format_version"] == 2:
-        config = {"end_idle_holds": False} | _FOR_PICTURES | stored
-        inherited = {*found.get("inherited", ()), *_FOR_PICTURES}
+        config = {"end_idle_holds": False} | _ADDED_IN_FORMAT_3 | stored
+        inherited = {*found.get("inherited", ()), *_ADDED_IN_FORMAT_3}
         return found | {"config": config, "inherited": sorted(inherited)}
     config = ADDED_SETTINGS | stored
     defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
@@ -145,7 +145,7 @@ def recipe_name(
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
     if not (usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items()):
-        unused = {} if has_images else {key: getattr(usual, key) for key in _FOR_PICTURES}
+        unused = {} if has_images else {key: getattr(usual, key) for key in picture_settings()}
         return config.replace(**unused).method_name(**objects)
     then = VERSION_0_1 | ({"rewarded_share": 0.0} if config.preset == "tiny" else {})
     changes = config.changes_from(usual.replace(**then)) | objects
