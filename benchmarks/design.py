@@ -57,7 +57,7 @@ class Round:
             for name, own in ("first", signs), ("second", -signs):
                 if np.isnan(self.score(trials, game, own)):
                     given = {"steps": STEPS, "seed": self.seed} | self.settings(own)
-                    flags = " ".join(f"--{k.replace('_', '-')} {x}" for k, x in given.items())
+                    flags = " ".join(_flag(*setting) for setting in given.items())
                     yield f"cdwm train {game} {flags} --out runs/design/{game}-{self.seed}-{name}"
 
 
@@ -100,7 +100,26 @@ ROUNDS = (
             "a shorter horizon": dict(discount=0.97),
         },
     ),
+    Round(
+        seed=35,
+        base={},
+        changes={
+            "sharper search": dict(floor_share=0.3),
+            "a firmer policy": dict(entropy_weight=0.0, policy_smoothing=0.01),
+            "half greedy play": dict(greedy_share=0.5),
+            "colour": dict(greyscale=False),
+            "deeper search": dict(distrust=2.0),
+            "a lighter blind loss": dict(blind_weight=0.15),
+            "a lighter motion loss": dict(motion_weight=15.0),
+            "more weight decay": dict(weight_decay=0.3),
+        },
+    ),
 )
+
+
+def _flag(name: str, value: Any) -> str:
+    name = name.replace("_", "-")
+    return f"--no-{name}" if value is False else f"--{name} {value}"
 
 
 def pairs() -> Iterator[tuple[str, np.ndarray]]:

@@ -15,10 +15,12 @@ from benchmarks.timing import ROOT
 from cdwm.runs.records import Record, find_runs
 
 TABLE = ROOT / "results" / "recipes.csv"
+_CAUSAL = cdwm.Config(even_changes=False, floor_share=0.0, max_shift=4, reward_emphasis=1.0)
 RECIPES = {
     "CDWM 0.1": "version 0.1",
-    "CDWM end_idle_holds=False even_changes=False bonus=agency": "causal, with Eq. 4",
-    "CDWM even_changes=False": "causal",
+    _CAUSAL.method_name(): "causal",
+    _CAUSAL.replace(bonus="agency", end_idle_holds=False).method_name(): "causal, with Eq. 4",
+    _CAUSAL.replace(even_changes=True).method_name(): "causal, with even changes",
     "CDWM": "today",
 }
 KEY = ["game", "recipe", "steps", "seed"]

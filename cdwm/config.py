@@ -213,7 +213,7 @@ class Config:
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
     floor_share: float = _setting(
-        0.0, "pictures: that floor over the mean range of Q, down to a tenth; 0 fixes it", 0, 1e6
+        1.0, "pictures: that floor over the mean range of Q, down to a tenth; 0 fixes it", 0, 1e6
     )
     distrust: float = _setting(
         6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
@@ -243,7 +243,7 @@ class Config:
     repeat_exponent: float = _setting(
         0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
     )
-    max_shift: int = _setting(4, "pictures: pixels by which a replayed segment may shift", 0, 16)
+    max_shift: int = _setting(2, "pictures: pixels by which a replayed segment may shift", 0, 16)
 
     # The loss (Eq. 5) and the optimiser
     loss: str = _choice("default", "your own terms, added to the others", "default")
@@ -254,6 +254,9 @@ class Config:
     value_weight: float = _setting(2.0, "weight of the value loss (lambda_v)", 0, 1e6)
     reward_weight: float = _setting(
         2.0, "weight of the reward and episode-end losses (lambda_r)", 0, 1e6
+    )
+    reward_emphasis: float = _setting(
+        3.0, "pictures: multiplies value_weight and reward_weight", 0, 1e6
     )
     latent_weight: float = _setting(2.0, "weight of the next-state loss (lambda_d)", 0, 1e6)
     latent_loss: str = _choice(

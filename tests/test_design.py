@@ -1,6 +1,7 @@
 """The tuning design recovers effects that are known."""
 
 import shlex
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,19 @@ import pytest
 
 from benchmarks import design
 from cdwm import Config
+from cdwm.cli.parser import Parser
+from cdwm.presets import PRESETS
 from cdwm.reports.references import random_and_human
+
+# A round's runs are named by how they differ from the default of its day.
+UNTUNED = dict(floor_share=0.0, max_shift=4, reward_emphasis=1.0)
+EARLIER_DEFAULTS = {30: UNTUNED, 32: UNTUNED}
+
+
+def name_of(tuning, signs):
+    with mock.patch.dict(PRESETS, laptop=EARLIER_DEFAULTS.get(tuning.seed, {})):
+        name = Config.from_preset(**tuning.settings(signs)).method_name()
+    return name.removeprefix("CDWM").strip()
 
 
 def made_up_trials(tuning, true_effects):
@@ -17,9 +30,8 @@ def made_up_trials(tuning, true_effects):
     for game, signs in design.pairs():
         scale = 10 ** rng.uniform(0, 4)
         for own in signs, -signs:
-            name = Config(**tuning.settings(own)).method_name().removeprefix("CDWM").strip()
             score = random_and_human()[game][0] + scale * np.exp(true_effects @ (own > 0))
-            rows.append(dict(game=game, score=score, settings=name))
+            rows.append(dict(game=game, score=score, settings=name_of(tuning, own)))
     return pd.DataFrame(rows).assign(seed=tuning.seed, steps=design.STEPS)
 
 
@@ -33,14 +45,15 @@ def test_the_other_changes_and_rounds_cancel_out_of_each_effect():
 @pytest.mark.parametrize("tuning", design.ROUNDS)
 def test_a_missing_run_is_asked_for_and_its_pair_left_out(tuning):
     trials = made_up_trials(tuning, np.zeros(8))
-    lost = trials.loc[2]
-    (command,) = tuning.missing(trials.drop(2))
-    words = shlex.split(command)
-    flags = {
-        f"{k[2:].replace('-', '_')}={x}" for k, x in zip(words[3::2], words[4::2], strict=True)
-    }
-    assert words[2] == lost.game and flags > {f"seed={lost.seed}", *lost.settings.split()}
-    assert lost.game not in tuning.effects(trials.drop(2)).index
+    lost = trials.loc[0]  # it has every change
+    (command,) = tuning.missing(trials.drop(0))
+    _, _, game, *flags, _, _ = shlex.split(command)  # cdwm train GAME ... --out FOLDER
+    parser = Parser("train", "")
+    parser.add_settings()
+    given = {f"{name}={x}" for name, x in parser.parse(flags).items()}
+    assert game == lost.game
+    assert given == {f"seed={lost.seed}", f"steps={lost.steps}", *lost.settings.split()}
+    assert lost.game not in tuning.effects(trials.drop(0)).index
 
 
 def test_a_run_that_is_no_better_than_random_play_has_a_bounded_say():

@@ -1,4 +1,4 @@
-"""The settings that apply to pictures alone: flashes, the floor on Q, and greedy environments."""
+"""The settings that apply to pictures alone: flashes, the floor on Q, greedy play and emphasis."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from tests.test_recipe import advanced, loop_on
 from tests.worlds import Counter, PictureCounter, quick
 
 PICTURES = Task((32, 32, 4), 3, noop=0, frames=4)
-ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5}
+ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5, "reward_emphasis": 3.0}
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])  # numba's path, and a GPU's
@@ -109,6 +109,17 @@ def test_greedy_environments_take_the_best_action_and_the_others_draw():
     actions = agent.act(np.zeros((60, 32, 32, 4), np.uint8), explore=True, greedy=30)
     assert (set(actions[:30]), set(actions[30:])) == ({2}, {0, 1, 2})
     assert loop_on(PictureCounter, greedy_share=0.5).greedy == quick().num_envs // 2
+
+
+def test_emphasis_learns_as_heavier_value_and_reward_losses_do():
+    def learned(**settings):
+        return advanced(loop_on(PictureCounter, **settings)).agent.state_dict()
+
+    heavier = learned(value_weight=3.0, reward_weight=6.0)
+    emphasised = learned(value_weight=1.0, reward_weight=2.0, reward_emphasis=3.0)
+    torch.testing.assert_close(emphasised, heavier, rtol=0, atol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(learned(value_weight=1.0, reward_weight=2.0), heavier)
 
 
 def test_they_change_nothing_for_vectors():

@@ -71,6 +71,21 @@ def test_a_sweep_of_version_0_1_goes_on_with_the_defaults_that_it_had(tmp_path):
         other.status()
 
 
+def test_a_sweep_of_format_3_goes_on_with_the_defaults_that_it_had(tmp_path):
+    described = json.loads((STORED / "v3/run.json").read_text())
+    then = dict(preset="laptop", floor_share=0.0, max_shift=4)
+    asked = {name: x for name, x in described["config"].items() if name not in ("seed", *then)}
+    sweep = dict(variants={"a": {}}, out=tmp_path, **asked)
+    (job,) = cdwm.Sweep("toy_envs:Catch-v0", **sweep).jobs
+    job.path.mkdir(parents=True)
+    described["config"] |= then
+    (job.path / "run.json").write_text(json.dumps(described))
+    assert job.status() == "unfinished"
+    (other,) = cdwm.Sweep("toy_envs:Catch-v0", max_shift=1, **sweep).jobs
+    with pytest.raises(cdwm.InputError, match="max_shift"):
+        other.status()
+
+
 def test_every_setting_that_a_release_did_not_store_has_its_old_value_listed():
     stored = json.loads((STORED / "v1-halfway/run.json").read_text())["config"]
     # These change no weights, given the others.

@@ -63,7 +63,13 @@ def blind_steps(
     return BlindSteps(*map(torch.cat, zip(*steps, strict=True))), torch.cat(lasts)
 
 
-def blind_loss(model: WorldModel, target: WorldModel, steps: BlindSteps, config: Config) -> Tensor:
+def blind_loss(
+    model: WorldModel,
+    target: WorldModel,
+    steps: BlindSteps,
+    config: Config,
+    lambdas: dict[str, float],
+) -> Tensor:
     """Eq. 5, averaged over blind steps. The target network's heads stand in for the data."""
     with torch.no_grad():
         outcome = target.outcome_head(steps.wanted).float()
@@ -74,11 +80,11 @@ def blind_loss(model: WorldModel, target: WorldModel, steps: BlindSteps, config:
     predicted = model.outcome_head(state).float()
     log_policy = model.policy_head(state).log_softmax(-1, torch.float32)
     return (
-        config.latent_weight * latent_error(state, steps.wanted, config)
-        + config.reward_weight * model.scalars.match(predicted[:, :-1], outcome[:, :-1])
-        + config.reward_weight * binary_loss(predicted[:, -1], goes_on, reduction="none")
-        + config.value_weight * goes_on * model.scalars.match(model.value_head(state), value)
-        - config.policy_weight * goes_on * (policy * log_policy).sum(-1)
+        lambdas["latent"] * latent_error(state, steps.wanted, config)
+        + lambdas["reward"] * model.scalars.match(predicted[:, :-1], outcome[:, :-1])
+        + lambdas["ending"] * binary_loss(predicted[:, -1], goes_on, reduction="none")
+        + lambdas["value"] * goes_on * model.scalars.match(model.value_head(state), value)
+        - lambdas["policy"] * goes_on * (policy * log_policy).sum(-1)
     ).mean()
 
 

@@ -27,7 +27,7 @@ class Learner:
     def __init__(self, agent: Agent) -> None:
         self.config = config = agent.config
         self.model = copy.deepcopy(agent.model).train()
-        self.lambdas = lambdas(config)
+        self.lambdas = lambdas(config, agent.task.has_images)
         self._losses = unrolled_losses
         if config.compile:
             self._losses = torch.compile(unrolled_losses, dynamic=False)
@@ -86,7 +86,8 @@ class Learner:
             if self.has_images and (config.one_step_weight or config.max_shrinkage):
                 losses |= one_step_losses(self.model, batch, config, self.shrinkage)
             if blind:
-                losses["blind"] = blind_loss(self.model, self.target, BlindSteps(*blind), config)
+                steps = BlindSteps(*blind)
+                losses["blind"] = blind_loss(self.model, self.target, steps, config, self.lambdas)
         total = torch.stack(
             [self.lambdas.get(name, 1) * loss for name, loss in losses.items()]
         ).sum()

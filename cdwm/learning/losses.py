@@ -35,13 +35,15 @@ class Batch(NamedTuple):
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
-def lambdas(config: Config) -> dict[str, float]:
+def lambdas(config: Config, has_images: bool = False) -> dict[str, float]:
     """Each term's weight, by name. The learner and `metrics.csv` take their names from here."""
+    # Pictures bring further losses, which would crowd out what the latent must say of the score.
+    emphasis = config.reward_emphasis if has_images else 1.0
     weights = {
         "policy": config.policy_weight,
-        "value": config.value_weight,
-        "reward": config.reward_weight,
-        "ending": config.reward_weight,
+        "value": emphasis * config.value_weight,
+        "reward": emphasis * config.reward_weight,
+        "ending": emphasis * config.reward_weight,
         "latent": config.latent_weight,
         "entropy": -config.entropy_weight,  # it is a reward
         "spread": config.spread_weight,
@@ -49,7 +51,7 @@ def lambdas(config: Config) -> dict[str, float]:
         "anchor": config.anchor_weight,
     }
     if config.bonus_in_returns:
-        weights["bonus_value"] = config.value_weight
+        weights["bonus_value"] = weights["value"]
     if config.blind_weight:
         weights["blind"] = config.blind_weight
     if config.one_step_weight:

@@ -1,7 +1,7 @@
 """Files of earlier releases, brought to today's format as they are read.
 
 No other module knows of them. Format 1 is that of version 0.1 and of the release before it, whose
-files lack some keys. Format 2 lacks a few settings of version 0.2.
+files lack some keys. Formats 2 and 3 lack a few settings of version 0.2.
 Each function leaves a file of today's format as it is.
 """
 
@@ -18,7 +18,7 @@ from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # Settings that format 1 may lack, with the values that give the recipe that such a run had.
 _ADDED_IN_0_1: dict[str, Any] = dict(
@@ -37,27 +37,31 @@ _ADDED_IN_0_1: dict[str, Any] = dict(
     reward_scale=1.0,
     bonus_in_returns=False,
 )
-_ADDED_IN_FORMAT_3: dict[str, Any] = dict(even_changes=False, floor_share=0.0, greedy_share=0.0)
 _ADDED_IN_0_2: dict[str, Any] = dict(
-    _ADDED_IN_FORMAT_3,
     action_spread=0.5,
     blind_weight=0.0,
     distrust=0.0,
     end_idle_holds=False,
+    even_changes=False,
+    floor_share=0.0,
+    greedy_share=0.0,
     least_tries=0.0,
     max_shrinkage=0.0,
     one_step_weight=0.0,
     own_anchor="hard",
     policy_smoothing=0.0,
     repeat_exponent=0.0,
+    reward_emphasis=1.0,
     trace_cut=0.0,
     unbiased_bins=False,
 )
 ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 # How the default agent of version 0.1 differs from today's. Most recorded results are of it.
 VERSION_0_1: dict[str, Any] = dict(
-    _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency"
+    _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency", max_shift=4
 )
+_TINY_IN_0_1: dict[str, Any] = dict(rewarded_share=0.0, max_shift=0)
+_BEFORE_FORMAT_4: dict[str, Any] = dict(floor_share=0.0, max_shift=4)  # earlier defaults of 0.2
 # These defaults now depend on the environment or the preset, and leave a recipe's name as it is.
 _ONCE_FIXED: dict[str, Any] = dict(
     observations="shape", reward_scale=1.0, greyscale=True, frame_stack=4, eval_episodes=20
@@ -78,13 +82,14 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
     if found["format_version"] == FORMAT_VERSION:
         return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
-    if found["format_version"] == 2:
-        config = {"end_idle_holds": False} | _ADDED_IN_FORMAT_3 | stored
-        inherited = {*found.get("inherited", ()), *_ADDED_IN_FORMAT_3}
-        return found | {"config": config, "inherited": sorted(inherited)}
     config = ADDED_SETTINGS | stored
-    defaults = _ONCE_FIXED | ({} if "blind_weight" in stored else VERSION_0_1)
-    inherited = (config.keys() - stored) | {k for k in defaults if stored.get(k) == defaults[k]}
+    defaults = _BEFORE_FORMAT_4 if "blind_weight" in stored else VERSION_0_1
+    if found["format_version"] == 1:
+        defaults = _ONCE_FIXED | defaults
+    inherited = {*found.get("inherited", ()), *(config.keys() - stored)}
+    inherited |= {key for key in defaults if stored.get(key) == defaults[key]}
+    if found["format_version"] > 1:
+        return found | {"config": config, "inherited": sorted(inherited)}
     if config["observations"] == "shape":  # its task shows how the first release read them
         config["observations"] = "picture" if len(shape) == 3 else "vector"
         if found["env"] in ROMS or shape == _MINIGRID_VIEW:
@@ -144,9 +149,11 @@ def recipe_name(
     """`Config.method_name`, in which `CDWM 0.1` stands for the defaults of that version."""
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
-    if not (usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items()):
-        unused = {} if has_images else {key: getattr(usual, key) for key in picture_settings()}
-        return config.replace(**unused).method_name(**objects)
-    then = VERSION_0_1 | ({"rewarded_share": 0.0} if config.preset == "tiny" else {})
-    changes = config.changes_from(usual.replace(**then)) | objects
-    return " ".join([usual.method_name(), "0.1", *(f"{key}={x}" for key, x in changes.items())])
+    words = [usual.method_name()]
+    if usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items():
+        words.append("0.1")
+        usual = usual.replace(**VERSION_0_1 | (_TINY_IN_0_1 if config.preset == "tiny" else {}))
+    if not has_images:
+        config = config.replace(**{key: getattr(usual, key) for key in picture_settings()})
+    changes = config.changes_from(usual) | objects
+    return " ".join([*words, *(f"{key}={x}" for key, x in changes.items())])
