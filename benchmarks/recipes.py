@@ -15,7 +15,9 @@ from benchmarks.timing import ROOT
 from cdwm.runs.records import Record, find_runs
 
 TABLE = ROOT / "results" / "recipes.csv"
-_CAUSAL = cdwm.Config(even_changes=False, floor_share=0.0, max_shift=4, reward_emphasis=1.0)
+_CAUSAL = cdwm.Config(
+    even_changes=False, noop_steps=False, floor_share=0.0, max_shift=4, reward_emphasis=1.0
+)
 RECIPES = {
     "CDWM 0.1": "version 0.1",
     _CAUSAL.method_name(): "causal",

@@ -150,6 +150,9 @@ class Config:
     even_changes: bool = _setting(
         True, "pictures: keep a flash of the screen from drowning sprites"
     )
+    noop_steps: bool = _setting(
+        True, "Atari: start training's games after whole no-op steps, as evaluation does"
+    )
     sticky_actions: float = _setting(
         0.0, "Atari: chance that a frame repeats the last action", 0, 1
     )
@@ -371,9 +374,9 @@ def recipe_of(config: Config) -> dict[str, Any]:
     return {name: value for name, value in vars(config).items() if name not in _OF_THE_RUN}
 
 
-def picture_settings() -> list[str]:
-    """The settings whose help says that they do nothing without pictures."""
-    return [x.name for x in fields(Config) if x.metadata["doc"].startswith("pictures:")]
+def settings_for(kind: str) -> list[str]:
+    """The settings whose help says that they are only for `pictures`, or only for `Atari`."""
+    return [x.name for x in fields(Config) if x.metadata["doc"].startswith(f"{kind}:")]
 
 
 def settings_by_topic() -> dict[str, list[Field[Any]]]:

@@ -14,7 +14,7 @@ from cdwm.presets import PRESETS
 from cdwm.reports.references import random_and_human
 
 # A round's runs are named by how they differ from the default of its day.
-UNTUNED = dict(floor_share=0.0, max_shift=4, reward_emphasis=1.0)
+UNTUNED = dict(floor_share=0.0, max_shift=4, reward_emphasis=1.0, noop_steps=False)
 EARLIER_DEFAULTS = {30: UNTUNED, 32: UNTUNED}
 
 

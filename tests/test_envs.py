@@ -132,3 +132,18 @@ def test_observation_kinds(space, shape):
     observation = env.reset()[0]
     assert observation.shape == describe(env).observation_shape == shape
     assert observation.max() > (100 if len(shape) == 3 else 0)
+
+
+@pytest.mark.parametrize(
+    ("noop_steps", "frames"), [(True, range(0, 120, 4)), (False, range(1, 31))]
+)
+def test_training_starts_as_evaluation_does_unless_told_otherwise(noop_steps, frames):
+    env = make_env("Pong", Config(noop_steps=noop_steps), training=True)
+
+    def frames_before_play(**start):
+        env.reset(**start)
+        return env.unwrapped.ale.getEpisodeFrameNumber()
+
+    after_reset = frames_before_play(options={"noop_frames": 0})
+    starts = {frames_before_play(seed=seed) - after_reset for seed in range(40)}
+    assert starts <= set(frames) and len(starts) > 15

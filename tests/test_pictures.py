@@ -6,7 +6,7 @@ import torch
 
 import cdwm
 from cdwm import Agent, Config, Task
-from cdwm.config import picture_settings
+from cdwm.config import settings_for
 from cdwm.learning.losses import _evenness
 from cdwm.model.changes import frame_changes
 from cdwm.model.networks import ImageEncoder
@@ -123,7 +123,7 @@ def test_emphasis_learns_as_heavier_value_and_reward_losses_do():
 
 
 def test_they_change_nothing_for_vectors():
-    usual = {name: getattr(quick(), name) for name in picture_settings()}
+    usual = {name: getattr(quick(), name) for name in settings_for("pictures")}
     other = {name: type(x)(not x) for name, x in usual.items()}  # on for off, and off for on
     del other["max_shrinkage"]  # it draws actions that go unused, and so changes later draws
     assert other.keys() > ALL_ON.keys()

@@ -53,7 +53,10 @@ def _make_atari(game: str, config: Config, training: bool) -> Env:
     if config.observations in ("vector", "grid") or config.observation_keys or config.has_range:
         raise InputError(f"{game} is read as pictures. Leave out the observation settings.")
     grey, sticky = config.greyscale is not False, config.sticky_actions
-    env = atari.Atari(game, training=training, greyscale=grey, sticky_actions=sticky)
+    in_steps = training and config.noop_steps
+    env = atari.Atari(
+        game, training=training, greyscale=grey, noop_steps=in_steps, sticky_actions=sticky
+    )
     frames = wrappers.Resized(env, config.image_size, greyscale=False)  # the emulator has done that
     return wrappers.Stacked(frames, config.frame_stack or wrappers.PICTURE_FRAMES)
 

@@ -59,6 +59,8 @@ def misspelt_game(name: str, cutoff: float) -> str:
 class Atari(gym.Env[Array, int]):
     """Full-size screens, the minimal action set, and whole games.
 
+    A game starts after 1 to `max_noop_frames` no-op frames. With `noop_steps` it starts as in
+    evaluation, after 0 to 29 whole steps, so the agent acts on the same one of every four frames.
     With `sticky_actions`, each frame repeats the last frame's action with that probability.
 
     Rewards are the game's own. `info` adds what the learner sees instead: `learning_reward`
@@ -74,6 +76,7 @@ class Atari(gym.Env[Array, int]):
         training: bool = False,
         greyscale: bool = True,
         max_noop_frames: int = MAX_NOOP_FRAMES,
+        noop_steps: bool = False,
         sticky_actions: float = 0.0,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -84,7 +87,7 @@ class Atari(gym.Env[Array, int]):
         self._switched_on = self.ale.cloneState(include_rng=True)
         self.game, self.training, self.max_noop_frames = game, training, max_noop_frames
         self.max_steps = MAX_TRAINING_STEPS if training else MAX_EVALUATION_STEPS
-        self.render_mode = "rgb_array"
+        self.render_mode, self.noop_steps = "rgb_array", noop_steps
         self._actions = self.ale.getMinimalActionSet()
         self._read_screen: Any = self.ale.getScreenGrayscale if greyscale else self.ale.getScreenRGB
         # The emulator's own sticky actions would repeat in every episode, and not follow a copy.
@@ -100,7 +103,10 @@ class Atari(gym.Env[Array, int]):
         self.ale.reset_game()
         self._steps = self._last_action = 0
         if self.max_noop_frames:  # the emulator is deterministic, so this varies the games
-            drawn = self.np_random.integers(1, self.max_noop_frames + 1)
+            if self.noop_steps:
+                drawn = FRAMES_PER_STEP * self.np_random.integers(EVALUATION_STARTS)
+            else:
+                drawn = self.np_random.integers(1, self.max_noop_frames + 1)
             for _ in range((options or {}).get("noop_frames", drawn)):
                 self.ale.act(ale_py.Action.NOOP)
         return self._read_screen(), {}

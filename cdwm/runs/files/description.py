@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
-from cdwm.config import PARTS, Config, recipe_of
+from cdwm.config import PARTS, Config, recipe_of, settings_for
+from cdwm.envs.atari import ROMS
 from cdwm.envs.probe import Fingerprint
 from cdwm.errors import InputError
 from cdwm.part_names import class_of, part_settings
@@ -84,7 +85,9 @@ class Description(NamedTuple):
     @property
     def recipe(self) -> str:
         """A name for all that sets this agent apart from the default one."""
-        return migrate.recipe_name(self.config, self.objects, self.inherited, self.task.has_images)
+        applies = {"pictures": self.task.has_images, "Atari": self.env in ROMS}
+        unused = [name for kind in applies if not applies[kind] for name in settings_for(kind)]
+        return migrate.recipe_name(self.config, self.objects, self.inherited, unused)
 
     @property
     def recipe_sha256(self) -> str:

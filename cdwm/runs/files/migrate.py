@@ -8,12 +8,13 @@ Each function leaves a file of today's format as it is.
 import hashlib
 import random
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cdwm.config import Config, picture_settings
+from cdwm.config import Config
 from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
@@ -47,6 +48,7 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
     greedy_share=0.0,
     least_tries=0.0,
     max_shrinkage=0.0,
+    noop_steps=False,
     one_step_weight=0.0,
     own_anchor="hard",
     policy_smoothing=0.0,
@@ -144,16 +146,18 @@ def recipe_name(
     config: Config,
     objects: dict[str, str],
     inherited: tuple[str, ...] = (),
-    has_images: bool = True,
+    unused: Sequence[str] = (),
 ) -> str:
-    """`Config.method_name`, in which `CDWM 0.1` stands for the defaults of that version."""
+    """`Config.method_name`, in which `CDWM 0.1` stands for the defaults of that version.
+
+    It leaves out the `unused` settings, which do nothing in this run's environment.
+    """
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
     words = [usual.method_name()]
     if usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items():
         words.append("0.1")
         usual = usual.replace(**VERSION_0_1 | (_TINY_IN_0_1 if config.preset == "tiny" else {}))
-    if not has_images:
-        config = config.replace(**{key: getattr(usual, key) for key in picture_settings()})
+    config = config.replace(**{key: getattr(usual, key) for key in unused})
     changes = config.changes_from(usual) | objects
     return " ".join([*words, *(f"{key}={x}" for key, x in changes.items())])
