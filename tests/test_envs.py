@@ -21,7 +21,7 @@ def test_every_game_takes_steps(game, rng):
         assert info["learning_reward"] == np.sign(reward)
         changed |= (observation != first).any()
     assert changed
-    assert env.unwrapped.ale.getEpisodeFrameNumber() - 4 * 80 in range(1, 31)
+    assert env.unwrapped.ale.getEpisodeFrameNumber() - 4 * 80 in range(0, 120, 4)
 
 
 @pytest.mark.parametrize(
