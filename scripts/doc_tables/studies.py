@@ -51,7 +51,10 @@ def recipes() -> Rows:
 def tuning() -> Rows:
     trials = read_table(RESULTS / "trials.csv")
     for number, each in enumerate(design.ROUNDS, 1):
-        for change, own in each.effects(trials).dropna(axis=1, how="all").items():
+        effects = each.effects(trials)
+        if len(effects) < len(design.GAMES):  # until then, its changes cannot be told apart
+            continue
+        for change, own in effects.items():
             settings = " ".join(f"`{name}={x}`" for name, x in each.changes[change].items())
             ratio = share(np.exp(own.mean()), np.exp(mean_interval(own) or []))
             yield [str(number), change, settings, f"{(own > 0).sum()} of {len(own)}", ratio]
