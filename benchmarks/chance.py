@@ -22,7 +22,7 @@ import cdwm
 import toy_envs as toys
 from benchmarks.timing import ROOT
 from cdwm.runs import machine
-from cdwm.runs.files.migrate import VERSION_0_1
+from cdwm.runs.files.migrate import TINY_IN_0_1, VERSION_0_1
 from cdwm.runs.records import find_runs
 
 TABLE = ROOT / "results" / "chance.csv"
@@ -37,7 +37,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "version 0.1": VERSION_0_1,
     "causal": {"bonus": "agency", "end_idle_holds": False},
 }
-TINY = {"preset": "tiny", "rewarded_share": 0.0}  # as that preset has always had it
+TINY = {"preset": "tiny", **TINY_IN_0_1}  # as that preset has always had them
 Row = tuple[str, str, int, float, float]
 COLUMNS = ["case", "recipe", "seed", "truth", "found"]
 

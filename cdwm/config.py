@@ -60,8 +60,10 @@ _OF_THE_RUN = (
 )
 
 
-def _setting(default: T, doc: str, low: float = 0, high: float = math.inf) -> T:
-    return field(default=default, metadata={"doc": doc, "low": low, "high": high})
+def _setting(default: T, doc: str, low: float = 0, high: float = math.inf, only: str = "") -> T:
+    """`only` is the kind of world outside which it does nothing."""
+    doc = f"{only}: {doc}" if only else doc
+    return field(default=default, metadata={"doc": doc, "low": low, "high": high, "only": only})
 
 
 def _choice(default: str, doc: str, *choices: str) -> str:
@@ -102,7 +104,11 @@ class Config:
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     noop_epsilon: float = _setting(0.02, "further share of no-ops in training", 0, 1)
     greedy_share: float = _setting(
-        0.0, "pictures: share of the environments that play their best action, not a draw", 0, 1
+        0.0,
+        "share of the environments that play their best action, not a draw",
+        0,
+        1,
+        only="pictures",
     )
     hold_until_rewards: int = _setting(
         20, "half the environments repeat random actions until this many rewards are seen"
@@ -110,7 +116,7 @@ class Config:
     max_hold: int = _setting(128, "most steps for which a random action is held", 1, 10**6)
     end_idle_holds: bool = _setting(True, "end a hold once it sees the same observation twice")
     least_tries: float = _setting(
-        2.0, "vectors: tries of each action in a state, over the root of its visits", 0, 1e6
+        2.0, "tries of each action in a state, over the root of its visits", 0, 1e6, only="vectors"
     )
     eval_episodes: int = _setting(
         30, "whole episodes played with the final weights", 1, MAX_EPISODES
@@ -146,15 +152,17 @@ class Config:
     frame_stack: int | None = _setting(
         None, "observations that the agent sees at once; unset, 4 pictures or 1 vector", 1, 16
     )
-    frame_differences: bool = _setting(True, "pictures: encode the last frame and the changes")
+    frame_differences: bool = _setting(
+        True, "encode the last frame and the changes", only="pictures"
+    )
     even_changes: bool = _setting(
-        True, "pictures: keep a flash of the screen from drowning sprites"
+        True, "keep a flash of the screen from drowning sprites", only="pictures"
     )
     noop_steps: bool = _setting(
-        True, "Atari: start training's games after whole no-op steps, as evaluation does"
+        True, "start training's games after whole no-op steps, as evaluation does", only="Atari"
     )
     sticky_actions: float = _setting(
-        0.0, "Atari: chance that a frame repeats the last action", 0, 1
+        0.0, "chance that a frame repeats the last action", 0, 1, only="Atari"
     )
     noop: int = _setting(-1, "index of the action that does nothing; -1 asks the environment", -1)
 
@@ -216,7 +224,11 @@ class Config:
     considered_actions: int = _setting(0, "Gumbel root actions; 0 means 4, or 8 from 16 actions up")
     min_value_range: float = _setting(0.05, "floor of the range that normalises Q", 1e-12, 1e9)
     floor_share: float = _setting(
-        1.0, "pictures: that floor over the mean range of Q, down to a tenth; 0 fixes it", 0, 1e6
+        1.0,
+        "that floor over the mean range of Q, down to a tenth; 0 fixes it",
+        0,
+        1e6,
+        only="pictures",
     )
     distrust: float = _setting(
         6.0, "how soon search stops at a state where chance decides the action; 0 is never", 0, 1e6
@@ -244,9 +256,11 @@ class Config:
     )
     importance_exponent: float = _setting(1.0, "how far loss weights undo the priorities", 0, 1)
     repeat_exponent: float = _setting(
-        0.75, "vectors: replay a step less, by this power of how often it repeats", 0, 1
+        0.75, "replay a step less, by this power of how often it repeats", 0, 1, only="vectors"
     )
-    max_shift: int = _setting(2, "pictures: pixels by which a replayed segment may shift", 0, 16)
+    max_shift: int = _setting(
+        2, "pixels by which a replayed segment may shift", 0, 16, only="pictures"
+    )
 
     # The loss (Eq. 5) and the optimiser
     loss: str = _choice("default", "your own terms, added to the others", "default")
@@ -259,7 +273,7 @@ class Config:
         2.0, "weight of the reward and episode-end losses (lambda_r)", 0, 1e6
     )
     reward_emphasis: float = _setting(
-        3.0, "pictures: multiplies value_weight and reward_weight", 0, 1e6
+        3.0, "multiplies value_weight and reward_weight", 0, 1e6, only="pictures"
     )
     latent_weight: float = _setting(2.0, "weight of the next-state loss (lambda_d)", 0, 1e6)
     latent_loss: str = _choice(
@@ -272,16 +286,16 @@ class Config:
         0.5, "weight of rollouts along actions drawn blind, which make imagining causal", 0, 1e6
     )
     one_step_weight: float = _setting(
-        6.0, "pictures: weight of a further next-state loss, from real states alone", 0, 1e6
+        6.0, "weight of a further next-state loss, from real states alone", 0, 1e6, only="pictures"
     )
     max_shrinkage: float = _setting(
-        100.0, "pictures: most weight of the penalty on effects that prove too large", 0, 1e6
+        100.0, "most weight of the penalty on effects that prove too large", 0, 1e6, only="pictures"
     )
     spread_weight: float = _setting(
         2.0, "penalty on the squared cosine between a batch's latents", 0, 1e6
     )
     motion_weight: float = _setting(
-        50.0, "pictures: weight of predicting which parts change", 0, 1e6
+        50.0, "weight of predicting which parts change", 0, 1e6, only="pictures"
     )
     entropy_weight: float = _setting(0.02, "reward for the policy head's entropy", 0, 1e6)
     learning_rate: float = _setting(2e-3, "AdamW's rate for the world model", 1e-12, 1)
@@ -360,13 +374,17 @@ class Config:
 
     def method_name(self, **own_parts: str) -> str:
         """What reports call this agent: `CDWM`, and whatever sets it apart from the default."""
-        words = ["CDWM"] if self.preset == "laptop" else ["CDWM", self.preset]
-        changes = self.changes_from(Config.from_preset(self.preset)) | own_parts
-        return " ".join([*words, *(f"{name}={value}" for name, value in changes.items())])
+        usual = "CDWM" if self.preset == "laptop" else f"CDWM {self.preset}"
+        return variant_name(usual, self.changes_from(Config.from_preset(self.preset)) | own_parts)
 
     def changes_from(self, other: "Config") -> dict[str, Any]:
         """The settings that make this a different agent, not just a different run of it."""
         return {name: x for name, x in recipe_of(self).items() if x != getattr(other, name)}
+
+
+def variant_name(usual: str, changes: dict[str, Any]) -> str:
+    """Such as `CDWM tiny bonus=off`."""
+    return " ".join([usual, *(f"{name}={value}" for name, value in changes.items())])
 
 
 def recipe_of(config: Config) -> dict[str, Any]:
@@ -375,8 +393,8 @@ def recipe_of(config: Config) -> dict[str, Any]:
 
 
 def settings_for(kind: str) -> list[str]:
-    """The settings whose help says that they are only for `pictures`, or only for `Atari`."""
-    return [x.name for x in fields(Config) if x.metadata["doc"].startswith(f"{kind}:")]
+    """The settings that are only for `pictures`, `vectors` or `Atari`."""
+    return [x.name for x in fields(Config) if x.metadata.get("only") == kind]
 
 
 def settings_by_topic() -> dict[str, list[Field[Any]]]:

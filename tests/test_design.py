@@ -1,7 +1,6 @@
 """The tuning design recovers effects that are known."""
 
 import shlex
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,23 @@ import pytest
 from benchmarks import design
 from cdwm import Config
 from cdwm.cli.parser import Parser
-from cdwm.presets import PRESETS
 from cdwm.reports.references import random_and_human
 
-# A round's runs are named by how they differ from the default of its day.
-UNTUNED = dict(floor_share=0.0, max_shift=4, reward_emphasis=1.0, noop_steps=False)
-EARLIER_DEFAULTS = {30: UNTUNED, 32: UNTUNED}
+CHANGES = {
+    "shorter": dict(discount=0.9),
+    "no bonus": dict(bonus="off"),
+    "colour": dict(greyscale=False),
+    "slower": dict(learning_rate=0.001, head_learning_rate=0.001),
+    "deeper": dict(simulations=32),
+    "wider": dict(latent_size=256),
+    "plain returns": dict(td_lambda=1.0, trace_cut=0.0),
+    "fewer": dict(num_envs=4),
+}
+ROUNDS = design.Round(1, {}, CHANGES), design.Round(2, dict(batch_size=16), CHANGES)
 
 
 def name_of(tuning, signs):
-    with mock.patch.dict(PRESETS, laptop=EARLIER_DEFAULTS.get(tuning.seed, {})):
-        name = Config.from_preset(**tuning.settings(signs)).method_name()
-    return name.removeprefix("CDWM").strip()
+    return Config(**tuning.settings(signs)).method_name().removeprefix("CDWM").strip()
 
 
 def made_up_trials(tuning, true_effects):
@@ -36,13 +40,13 @@ def made_up_trials(tuning, true_effects):
 
 
 def test_the_other_changes_and_rounds_cancel_out_of_each_effect():
-    true_effects = np.random.default_rng(1).uniform(-0.15, 0.15, (len(design.ROUNDS), 8))
-    trials = pd.concat(map(made_up_trials, design.ROUNDS, true_effects))
-    found = [tuning.effects(trials).mean() for tuning in design.ROUNDS]
+    true_effects = np.random.default_rng(1).uniform(-0.15, 0.15, (len(ROUNDS), 8))
+    trials = pd.concat(map(made_up_trials, ROUNDS, true_effects))
+    found = [tuning.effects(trials).mean() for tuning in ROUNDS]
     assert np.array(found) == pytest.approx(true_effects)
 
 
-@pytest.mark.parametrize("tuning", design.ROUNDS)
+@pytest.mark.parametrize("tuning", ROUNDS)
 def test_a_missing_run_is_asked_for_and_its_pair_left_out(tuning):
     trials = made_up_trials(tuning, np.zeros(8))
     lost = trials.loc[0]  # it has every change

@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     blind: BlindSteps | None = None  # [batch, ...], with `blind_weight`
 
 
-def lambdas(config: Config, has_images: bool = False) -> dict[str, float]:
+def lambdas(config: Config, has_images: bool) -> dict[str, float]:
     """Each term's weight, by name. The learner and `metrics.csv` take their names from here."""
     # Pictures bring further losses, which would crowd out what the latent must say of the score.
     emphasis = config.reward_emphasis if has_images else 1.0
@@ -117,7 +117,7 @@ def unrolled_losses(
     if penalty is not None:
         terms["anchor"] = penalty * step_weight.flatten()
     own = {} if model.loss is None else model.loss(states, batch)
-    if taken := [name for name in own if name in (*lambdas(config), "bonus")]:
+    if taken := [name for name in own if name in (*lambdas(config, has_images=True), "bonus")]:
         raise InputError(f"A loss named {taken[0]!r} exists already. Give yours another name.")
     return {name: term.sum() for name, term in (terms | own).items()}
 

@@ -65,7 +65,7 @@ class Monitor(Callback):
             raise Diverged
         losses = {
             f"{name}_loss": float(self._losses.get(name, math.nan)) / (count or math.nan)
-            for name in (*lambdas(loop.agent.config), *self._losses)
+            for name in (*lambdas(loop.agent.config, loop.agent.task.has_images), *self._losses)
         }
         self._losses = {name: 0 * total for name, total in self._losses.items()}
         self._logged_steps, self._logged_updates = loop.steps, loop.updates

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from cdwm.config import Config
+from cdwm.config import Config, variant_name
 from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
@@ -62,7 +62,7 @@ ADDED_SETTINGS = _ADDED_IN_0_1 | _ADDED_IN_0_2
 VERSION_0_1: dict[str, Any] = dict(
     _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency", max_shift=4
 )
-_TINY_IN_0_1: dict[str, Any] = dict(rewarded_share=0.0, max_shift=0)
+TINY_IN_0_1: dict[str, Any] = dict(rewarded_share=0.0, max_shift=0)
 _BEFORE_FORMAT_4: dict[str, Any] = dict(floor_share=0.0, max_shift=4)  # earlier defaults of 0.2
 # These defaults now depend on the environment or the preset, and leave a recipe's name as it is.
 _ONCE_FIXED: dict[str, Any] = dict(
@@ -154,10 +154,9 @@ def recipe_name(
     """
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
-    words = [usual.method_name()]
+    name = usual.method_name()
     if usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items():
-        words.append("0.1")
-        usual = usual.replace(**VERSION_0_1 | (_TINY_IN_0_1 if config.preset == "tiny" else {}))
+        name += " 0.1"
+        usual = usual.replace(**VERSION_0_1 | (TINY_IN_0_1 if config.preset == "tiny" else {}))
     config = config.replace(**{key: getattr(usual, key) for key in unused})
-    changes = config.changes_from(usual) | objects
-    return " ".join([*words, *(f"{key}={x}" for key, x in changes.items())])
+    return variant_name(name, config.changes_from(usual) | objects)
