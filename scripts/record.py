@@ -8,12 +8,15 @@ python scripts/record.py STUDY FOLDER [MORE FOLDERS]
 import shutil
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from cdwm.experiments.atari100k import is_benchmark_run
-from cdwm.experiments.measure import WITHOUT, without_each_part
+from cdwm.config import Config
+from cdwm.experiments.atari100k import RECORDED, is_benchmark_run
+from cdwm.experiments.measure import STAGES, WITHOUT, stages, without_each_part
 from cdwm.runs.files.folder import COVERAGE, DESCRIPTION, EPISODES, METRICS, RESULT, VISITS, WEIGHTS
+from cdwm.runs.loading import snapshots
 from cdwm.runs.records import STUDY_SUFFIX, Record, find_runs, pack
 
 RESULTS = Path(__file__).parent.parent / "results"
@@ -23,16 +26,33 @@ PACKED = EPISODES, METRICS, COVERAGE, VISITS, WITHOUT
 AGENTS = "Pong", "Boxing"
 
 
+class Benchmark(NamedTuple):
+    """One recipe's runs of Atari100k."""
+
+    agent: Config
+    first_seed: int
+    weights: str  # the folder in `results/` for its `AGENTS`
+
+
+BENCHMARKS = {
+    "atari100k": Benchmark(RECORDED, first_seed=0, weights="agents"),
+    # Seeds 0 to 2 helped to choose today's default.
+    "atari100k_today": Benchmark(Config(), first_seed=3, weights="agents_today"),
+}
+
+
 def identity(run: Record) -> tuple[str, str, int]:
     return run.description.method, run.description.env, run.description.config.seed
 
 
-def keep_agent(run: Record) -> None:
+def keep_agent(run: Record, folder: Path) -> None:
     game = run.description.env
     if game in AGENTS and (run.path / WEIGHTS).exists():
-        target = RESULTS / "agents" / game
+        if snapshots(run.path):
+            stages(run.path)  # Figure 4, for the snapshots are not kept
+        target = folder / game
         target.mkdir(parents=True, exist_ok=True)
-        for name in DESCRIPTION, RESULT, WEIGHTS, WITHOUT:
+        for name in DESCRIPTION, RESULT, WEIGHTS, WITHOUT, STAGES:
             if (run.path / name).exists():
                 shutil.copyfile(run.path / name, target / name)
 
@@ -48,14 +68,21 @@ def record(study: str, new: list[Record]) -> None:
 
 
 def record_benchmark(study: str, runs: list[Record]) -> None:
-    """The recorded agent's full runs alone: ablations are trained into the same folder."""
+    """One recipe's full runs alone: ablations are trained into the same folder."""
+    benchmark, taken = BENCHMARKS[study], []
     for run in runs:
-        if not is_benchmark_run(run):
-            print(f"Left out {run.path}: it is not a full run of version 0.1's default.")
-        elif run.description.config.seed == 0 and not run.packed:
+        seed = run.description.config.seed
+        if not is_benchmark_run(run, benchmark.agent) or seed < benchmark.first_seed:
+            print(
+                f"Left out {run.path}: {study} takes only full runs of its recipe, "
+                f"from seed {benchmark.first_seed} up."
+            )
+            continue
+        if seed == benchmark.first_seed and not run.packed:
             without_each_part(run.path)  # now, since a study file keeps no weights
-            keep_agent(run)
-    if taken := list(filter(is_benchmark_run, runs)):
+            keep_agent(run, RESULTS / benchmark.weights)
+        taken.append(run)
+    if taken:
         record(study, taken)
 
 
@@ -64,4 +91,4 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     _, study, *folders = sys.argv
     finished = [run for folder in folders for run in find_runs(folder) if run.result]
-    (record_benchmark if study == "atari100k" else record)(study, finished)
+    (record_benchmark if study in BENCHMARKS else record)(study, finished)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cdwm import InputError, Sweep, experiments, load_run, make_env, report
+from cdwm import Config, InputError, Sweep, experiments, load_run, make_env, report
 from cdwm.cli.settings import read_settings
 from cdwm.experiments.atari100k import audit_name, is_benchmark_run
 from cdwm.runs import memory
@@ -73,6 +73,29 @@ def test_another_run_of_a_game_replaces_nothing_of_the_benchmarks(
     (recorded,), (kept,) = find_runs(tmp_path / "atari100k"), find_runs(tmp_path / "agents")
     assert recorded.description == kept.description == default.description
     assert str(folder) in capsys.readouterr().out
+
+
+def test_todays_benchmark_takes_only_todays_default_on_seeds_that_tuning_left(
+    tmp_path, monkeypatch
+):
+    (old,) = find_runs(RESULTS / "agents/Pong")
+    changes = [dict(seed=3), dict(seed=4), dict(seed=2), dict(seed=5, bonus="off")]
+    for change in changes:
+        folder = tmp_path / "runs" / str(change["seed"])
+        folder.mkdir(parents=True)
+        run = Description("Pong", "CDWM", "abc", old.description.task, Config(**change), {})
+        result = dict(seed=run.config.seed, steps=100_000, scores=[1] * 30, mean_score=1)
+        (folder / "run.json").write_text(json.dumps(run.as_json()))
+        (folder / "result.json").write_text(json.dumps(run.as_json() | result | {"cpu_seconds": 1}))
+        (folder / "agent.safetensors").touch()
+    silenced = []
+    monkeypatch.setattr(record, "without_each_part", silenced.append)
+    monkeypatch.setattr(record, "RESULTS", tmp_path)
+    record.record_benchmark("atari100k_today", [old, *find_runs(tmp_path / "runs")])
+    assert pd.read_csv(tmp_path / "atari100k_today.csv").seed.tolist() == [3, 4]
+    (kept,) = find_runs(tmp_path / "agents_today")
+    assert (kept.description.config.seed, silenced) == (3, [tmp_path / "runs/3"])
+    assert not (tmp_path / "agents").exists()
 
 
 @pytest.mark.parametrize("study", ["as_printed", "exploration"])

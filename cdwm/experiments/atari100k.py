@@ -36,12 +36,12 @@ SUSPECTS = {
 }
 
 
-def is_benchmark_run(run: Record) -> bool:
-    """Whether this is the recorded agent, trained and scored in full on one of the 26 games."""
+def is_benchmark_run(run: Record, agent: Config = RECORDED) -> bool:
+    """Whether this is that agent, trained and scored in full on one of the 26 games."""
     config = run.description.config
-    in_full = (config.steps, config.eval_episodes) == (RECORDED.steps, RECORDED.eval_episodes)
-    is_recorded = run.description.recipe == recipe_name(RECORDED, {})
-    return run.description.env in ATARI100K and in_full and is_recorded
+    in_full = (config.steps, config.eval_episodes) == (agent.steps, agent.eval_episodes)
+    has_its_recipe = run.description.recipe == recipe_name(agent, {})
+    return run.description.env in ATARI100K and in_full and has_its_recipe
 
 
 def audit_name(run: Record) -> str:
