@@ -12,12 +12,11 @@ import cdwm
 from benchmarks.audits import diagnose
 from benchmarks.recording import add_rows
 from benchmarks.timing import ROOT
+from cdwm.runs.files.migrate import BEFORE_FORMAT_4
 from cdwm.runs.records import Record, find_runs
 
 TABLE = ROOT / "results" / "recipes.csv"
-_CAUSAL = cdwm.Config(
-    even_changes=False, noop_steps=False, floor_share=0.0, max_shift=4, reward_emphasis=1.0
-)
+_CAUSAL = cdwm.Config(**BEFORE_FORMAT_4, even_changes=False, noop_steps=False, reward_emphasis=1.0)
 RECIPES = {
     "CDWM 0.1": "version 0.1",
     _CAUSAL.method_name(): "causal",

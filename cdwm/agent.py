@@ -235,20 +235,17 @@ class Agent(nn.Module):
         rng: np.random.Generator | None = None,
         action_mask: Array | None = None,
         log_weights: Array | None = None,
-        greedy: int = 0,
     ) -> Array:
         """Observations `[batch, ...]` to actions `[batch]`.
 
         `action_mask` `[batch, actions]` is true, or 1, for the actions that may be taken.
         `log_weights` `[batch, actions]` are the agency prior's, which training passes.
-        The first `greedy` rows take the likeliest action of search's policy, instead of a draw.
         """
         rng, state = rng or self.rng, self.encode(observations)
         plan = self.plan(state, explore=explore, rng=rng, action_mask=action_mask)
         actions = plan.action
         if log_weights is not None:
             actions = draw_weighted(plan.policy, plan.q, log_weights, self.config, rng)
-        actions[:greedy] = plan.policy[:greedy].argmax(1)
         if explore:
             at_random = rng.random(len(actions)) < self.config.epsilon
             actions[at_random] = rng.integers(self.task.num_actions, size=at_random.sum())

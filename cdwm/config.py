@@ -103,13 +103,6 @@ class Config:
     updates_per_step: float = _setting(0.4, "learner updates per agent step", 0, 64)
     epsilon: float = _setting(0.02, "share of random actions in training (assumption iii)", 0, 1)
     noop_epsilon: float = _setting(0.02, "further share of no-ops in training", 0, 1)
-    greedy_share: float = _setting(
-        0.0,
-        "share of the environments that play their best action, not a draw",
-        0,
-        1,
-        only="pictures",
-    )
     hold_until_rewards: int = _setting(
         20, "half the environments repeat random actions until this many rewards are seen"
     )
@@ -282,8 +275,11 @@ class Config:
         "relative",
         "squared",
     )
-    blind_weight: float = _setting(
-        0.5, "weight of rollouts along actions drawn blind, which make imagining causal", 0, 1e6
+    blind_weight: float | None = _setting(
+        None,
+        "weight of the rollouts that make imagining causal; unset, 0.15 with pictures, else 0.5",
+        0,
+        1e6,
     )
     one_step_weight: float = _setting(
         6.0, "weight of a further next-state loss, from real states alone", 0, 1e6, only="pictures"
@@ -349,6 +345,11 @@ class Config:
         """The settings that name a user's class, as `module:Class`."""
         named = {name: x for name in PARTS if is_part_name(x := getattr(self, name))}
         return {name: text.partition("(")[0] for name, text in named.items()}
+
+    def blind_weight_for(self, has_images: bool) -> float:
+        """Unset, it is lighter with pictures, on which alone it was tuned."""
+        usual = 0.15 if has_images else 0.5
+        return usual if self.blind_weight is None else self.blind_weight
 
     @classmethod
     def from_preset(cls, preset: str = "laptop", **overrides: Any) -> "Config":

@@ -106,6 +106,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         even_changes=False,
         floor_share=0.0,
         reward_emphasis=1.0,
+        blind_weight=0.5,
         # The defaults of these three hold effects back for longer than a short run lasts.
         action_spread=0.5,
         one_step_weight=0.0,

@@ -1,4 +1,4 @@
-"""The settings that apply to pictures alone: flashes, the floor on Q, greedy play and emphasis."""
+"""The settings that apply to pictures alone: flashes, the floor on Q and emphasis."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from tests.test_recipe import advanced, loop_on
 from tests.worlds import Counter, PictureCounter, quick
 
 PICTURES = Task((32, 32, 4), 3, noop=0, frames=4)
-ALL_ON = {"even_changes": True, "floor_share": 1.0, "greedy_share": 0.5, "reward_emphasis": 3.0}
+ALL_ON = {"even_changes": True, "floor_share": 1.0, "reward_emphasis": 3.0}
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])  # numba's path, and a GPU's
@@ -103,14 +103,6 @@ def test_a_gpus_trees_read_the_floor_from_a_tensor(monkeypatch):
     np.testing.assert_allclose(search(root, step, np.random.default_rng(0)).policy, expected.policy)
 
 
-def test_greedy_environments_take_the_best_action_and_the_others_draw():
-    agent = Agent(PICTURES, quick(epsilon=0.0, noop_epsilon=0.0))
-    agent.model.policy_head[-1].bias.data = torch.tensor([0.0, 0.0, 0.1])
-    actions = agent.act(np.zeros((60, 32, 32, 4), np.uint8), explore=True, greedy=30)
-    assert (set(actions[:30]), set(actions[30:])) == ({2}, {0, 1, 2})
-    assert loop_on(PictureCounter, greedy_share=0.5).greedy == quick().num_envs // 2
-
-
 def test_emphasis_learns_as_heavier_value_and_reward_losses_do():
     def learned(**settings):
         return advanced(loop_on(PictureCounter, **settings)).agent.state_dict()
@@ -120,6 +112,19 @@ def test_emphasis_learns_as_heavier_value_and_reward_losses_do():
     torch.testing.assert_close(emphasised, heavier, rtol=0, atol=0)
     with pytest.raises(AssertionError):
         torch.testing.assert_close(learned(value_weight=1.0, reward_weight=2.0), heavier)
+
+
+@pytest.mark.parametrize(
+    ("world", "usual", "other"), [(Counter, 0.5, 0.15), (PictureCounter, 0.15, 0.5)]
+)
+def test_the_blind_loss_is_lighter_with_pictures_unless_it_is_set(world, usual, other):
+    def learned(weight):
+        return advanced(loop_on(world, blind_weight=weight)).agent.state_dict()
+
+    unset = learned(None)
+    torch.testing.assert_close(learned(usual), unset, rtol=0, atol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(learned(other), unset, rtol=0, atol=0)
 
 
 def test_they_change_nothing_for_vectors():

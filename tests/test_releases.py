@@ -10,6 +10,7 @@ import torch
 import cdwm
 from cdwm import Config, evaluate, load_run, make_env, resume
 from cdwm.presets import PRESETS
+from cdwm.runs.files.description import Description
 from cdwm.runs.files.migrate import ADDED_SETTINGS, FORMAT_VERSION, VERSION_0_1
 from tests import own  # noqa: F401  (one stored run names it)
 
@@ -75,6 +76,7 @@ def test_a_sweep_of_format_3_goes_on_with_the_defaults_that_it_had(tmp_path):
     described = json.loads((STORED / "v3/run.json").read_text())
     then = dict(preset="laptop", floor_share=0.0, max_shift=4)
     asked = {name: x for name, x in described["config"].items() if name not in ("seed", *then)}
+    del asked["greedy_share"]
     sweep = dict(variants={"a": {}}, out=tmp_path, **asked)
     (job,) = cdwm.Sweep("toy_envs:Catch-v0", **sweep).jobs
     job.path.mkdir(parents=True)
@@ -84,6 +86,25 @@ def test_a_sweep_of_format_3_goes_on_with_the_defaults_that_it_had(tmp_path):
     (other,) = cdwm.Sweep("toy_envs:Catch-v0", max_shift=1, **sweep).jobs
     with pytest.raises(cdwm.InputError, match="max_shift"):
         other.status()
+
+
+@pytest.mark.parametrize(("shape", "is_todays"), [([4], True), ([64, 64, 4], False)])
+def test_format_4s_default_is_still_todays_with_vectors_but_not_with_pictures(shape, is_todays):
+    described = json.loads((STORED / "v4/run.json").read_text())
+    then = dict(greedy_share=0.0, blind_weight=0.5)
+    described["config"] = vars(Config()) | then
+    described["task"] = dict(observation_shape=shape, num_actions=2)
+    assert (Description.from_json(described, STORED).recipe == "CDWM") == is_todays
+
+
+def test_a_sweep_of_format_4_goes_on_with_the_defaults_that_it_had(tmp_path):
+    described = json.loads((STORED / "v4/run.json").read_text())
+    then = dict(greedy_share=0.0, blind_weight=0.5)
+    described |= {"config": vars(Config()) | then, "inherited": ["greedy_share"]}
+    (job,) = cdwm.Sweep("toy_envs:Catch-v0", variants={"a": {}}, out=tmp_path).jobs
+    job.path.mkdir(parents=True)
+    (job.path / "run.json").write_text(json.dumps(described))
+    assert job.status() == "unfinished"
 
 
 def test_every_setting_that_a_release_did_not_store_has_its_old_value_listed():

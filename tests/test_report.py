@@ -198,7 +198,7 @@ def test_with_one_seed_on_a_game_the_interval_is_over_games_and_says_so(extra_se
 
 def finished(folder, seed, score, **settings):
     """The files of a run named CDWM. Settings given as None are missing, as in an older run."""
-    config = vars(cdwm.Config(seed=seed)) | settings
+    config = vars(cdwm.Config(seed=seed, blind_weight=0.15)) | settings
     run = dict(format_version=1, env="Pong", method="CDWM", commit="abc")
     task = dict(observation_shape=[64, 64, 4], num_actions=6)
     config = {name: value for name, value in config.items() if value is not None}

@@ -38,7 +38,7 @@ class Learner:
         self.shrinkage = Shrinkage(config.max_shrinkage) if shrinks else None
         with seeded(torch.device("cpu"), config.seed):
             sizes = config.latent_size, agent.task.num_actions
-            self.reveals = Reveals(*sizes) if config.blind_weight else None
+            self.reveals = Reveals(*sizes) if "blind" in self.lambdas else None
         aids = {"reveals": self.reveals, "trust": self.trust, "shrinkage": self.shrinkage}
         self._aids = nn.ModuleDict({name: aid for name, aid in aids.items() if aid is not None})
         self._aids.to(self.device)

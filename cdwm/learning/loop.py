@@ -57,8 +57,6 @@ class Loop:
         self.tries = Tries(least, agent.task.num_actions, self.rng) if least else None
         has_prior = agent.uses_prior and agent.task.noop is not None
         self.prior = AgencyPrior(agent.config, self.replay, self.rng) if has_prior else None
-        # Evaluation is greedy, and can stick where drawn actions never do. Learn of such places.
-        self.greedy = int(agent.config.greedy_share * len(envs)) if agent.task.has_images else 0
         self.learner = Learner(agent)
         self.pool: Pool | None = None
         self.updates, self.stopped = 0, False  # a callback may stop the run early
@@ -155,12 +153,7 @@ class Loop:
         agent, log_weights = self.agent, None if self.prior is None else self.prior.weigh()
         if self.steps >= agent.config.warmup_steps or agent.config.init:
             actions = agent.act(
-                observations,
-                explore=True,
-                rng=self.rng,
-                action_mask=masks,
-                log_weights=log_weights,
-                greedy=self.greedy,
+                observations, explore=True, rng=self.rng, action_mask=masks, log_weights=log_weights
             )
         elif log_weights is None:
             actions = self.rng.integers(agent.task.num_actions, size=len(observations))

@@ -52,8 +52,8 @@ def lambdas(config: Config, has_images: bool) -> dict[str, float]:
     }
     if config.bonus_in_returns:
         weights["bonus_value"] = weights["value"]
-    if config.blind_weight:
-        weights["blind"] = config.blind_weight
+    if blind := config.blind_weight_for(has_images):
+        weights["blind"] = blind
     if config.one_step_weight:
         weights["one_step"] = config.one_step_weight
     if config.max_shrinkage:

@@ -95,7 +95,7 @@ def build_pool(steps: Replayed, agent: Agent, rng: np.random.Generator) -> Pool:
         policy=as_tensor(policy),
         value=value,
         bonus_value=bonus_value,
-        blind=_blind_rollouts(steps, starts, agent, rng) if config.blind_weight else None,
+        blind=_blind_rollouts(steps, starts, agent, rng) if config.blind_weight != 0 else None,
         starts=starts,
         value_error=error,
         probability=probability,

@@ -87,7 +87,9 @@ class Description(NamedTuple):
         """A name for all that sets this agent apart from the default one."""
         applies = {"pictures": self.task.has_images, "Atari": self.env in ROMS}
         unused = [name for kind in applies if not applies[kind] for name in settings_for(kind)]
-        return migrate.recipe_name(self.config, self.objects, self.inherited, unused)
+        return migrate.recipe_name(
+            self.config, self.objects, self.inherited, unused, self.task.has_images
+        )
 
     @property
     def recipe_sha256(self) -> str:

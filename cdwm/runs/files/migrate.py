@@ -1,7 +1,8 @@
 """Files of earlier releases, brought to today's format as they are read.
 
 No other module knows of them. Format 1 is that of version 0.1 and of the release before it, whose
-files lack some keys. Formats 2 and 3 lack a few settings of version 0.2.
+files lack some keys. Formats 2 and 3 lack a few settings of version 0.2, and formats 3 and 4 have
+one that is gone.
 Each function leaves a file of today's format as it is.
 """
 
@@ -19,7 +20,7 @@ from cdwm.envs.atari import ROMS
 from cdwm.errors import InputError
 from cdwm.runs.files.folder import CHECKSUMS, METRICS, WEIGHTS
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # Settings that format 1 may lack, with the values that give the recipe that such a run had.
 _ADDED_IN_0_1: dict[str, Any] = dict(
@@ -45,7 +46,6 @@ _ADDED_IN_0_2: dict[str, Any] = dict(
     end_idle_holds=False,
     even_changes=False,
     floor_share=0.0,
-    greedy_share=0.0,
     least_tries=0.0,
     max_shrinkage=0.0,
     noop_steps=False,
@@ -63,7 +63,9 @@ VERSION_0_1: dict[str, Any] = dict(
     _ADDED_IN_0_2, rewarded_share=0.25, importance_exponent=0.5, bonus="agency", max_shift=4
 )
 TINY_IN_0_1: dict[str, Any] = dict(rewarded_share=0.0, max_shift=0)
-_BEFORE_FORMAT_4: dict[str, Any] = dict(floor_share=0.0, max_shift=4)  # earlier defaults of 0.2
+# How the defaults of version 0.2 differed from today's, while it wrote these formats.
+_IN_FORMAT_4: dict[str, Any] = dict(blind_weight=0.5)
+BEFORE_FORMAT_4: dict[str, Any] = dict(_IN_FORMAT_4, floor_share=0.0, max_shift=4)
 # These defaults now depend on the environment or the preset, and leave a recipe's name as it is.
 _ONCE_FIXED: dict[str, Any] = dict(
     observations="shape", reward_scale=1.0, greyscale=True, frame_stack=4, eval_episodes=20
@@ -85,10 +87,13 @@ def description(found: dict[str, Any], offered: dict[str, str]) -> dict[str, Any
         return found
     stored, shape = found["config"], list(found["task"]["observation_shape"])
     config = ADDED_SETTINGS | stored
-    defaults = _BEFORE_FORMAT_4 if "blind_weight" in stored else VERSION_0_1
+    config.pop("greedy_share", None)  # it changed only the choice of actions in training
+    defaults = _IN_FORMAT_4 if found["format_version"] == 4 else BEFORE_FORMAT_4
+    if "blind_weight" not in stored:
+        defaults = VERSION_0_1
     if found["format_version"] == 1:
         defaults = _ONCE_FIXED | defaults
-    inherited = {*found.get("inherited", ()), *(config.keys() - stored)}
+    inherited = {*found.get("inherited", ()), *(config.keys() - stored)} & config.keys()
     inherited |= {key for key in defaults if stored.get(key) == defaults[key]}
     if found["format_version"] > 1:
         return found | {"config": config, "inherited": sorted(inherited)}
@@ -147,16 +152,21 @@ def recipe_name(
     objects: dict[str, str],
     inherited: tuple[str, ...] = (),
     unused: Sequence[str] = (),
+    has_images: bool | None = None,
 ) -> str:
     """`Config.method_name`, in which `CDWM 0.1` stands for the defaults of that version.
 
     It leaves out the `unused` settings, which do nothing in this run's environment.
+    Given `has_images`, it also leaves out a `blind_weight` that is set to its usual value.
     """
     usual = Config.from_preset(config.preset)
     config = config.replace(**{key: getattr(usual, key) for key in _ONCE_FIXED if key in inherited})
     name = usual.method_name()
-    if usual.blind_weight and _ADDED_IN_0_2.items() <= vars(config).items():
+    if usual.blind_weight != 0 and _ADDED_IN_0_2.items() <= vars(config).items():
         name += " 0.1"
         usual = usual.replace(**VERSION_0_1 | (TINY_IN_0_1 if config.preset == "tiny" else {}))
     config = config.replace(**{key: getattr(usual, key) for key in unused})
+    if has_images is not None:
+        config = config.replace(blind_weight=config.blind_weight_for(has_images))
+        usual = usual.replace(blind_weight=usual.blind_weight_for(has_images))
     return variant_name(name, config.changes_from(usual) | objects)
